@@ -1,0 +1,8 @@
+//! A durable job queue for LLM work.
+//!
+//! `docs/architecture.md` follows a chunk from submit to delivery.
+
+pub mod domain;
+pub mod input;
+pub mod ports;
+pub mod provider;

@@ -1,0 +1,17 @@
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::PortResult;
+
+/// Bodies too large for a record. A name is only ever written with one content.
+#[async_trait]
+pub trait Blobs: Send + Sync {
+    async fn put(&self, name: &str, body: Bytes) -> PortResult<()>;
+
+    /// The whole body, or the part of it within `range`: short or empty past the end.
+    async fn get(&self, name: &str, range: Option<Range<u64>>) -> PortResult<Option<Bytes>>;
+
+    async fn delete_prefix(&self, prefix: &str) -> PortResult<()>;
+}
