@@ -1,0 +1,35 @@
+//! The `options` table of a provider: what particular services need beyond a URL and a key.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Sends the bare key in this header, such as Azure's `api-key`, in place of the usual one.
+    pub api_key_header: Option<String>,
+    /// Sent with every call, replacing any default of the same name.
+    pub headers: Headers,
+    /// Chosen by host if absent.
+    pub max_tokens_field: Option<MaxTokensField>,
+}
+
+/// What an OpenAI-compatible server calls the cap on output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MaxTokensField {
+    MaxTokens,
+    MaxCompletionTokens,
+}
+
+/// Header values by name. Gateways take credentials this way, so `Debug` shows only the names.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+pub struct Headers(pub BTreeMap<String, String>);
+
+impl fmt::Debug for Headers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}

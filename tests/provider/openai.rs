@@ -1,0 +1,91 @@
+//! What is particular to the OpenAI protocol and the services that borrow it.
+
+use promptmill::domain::{Outcome, QuotaHint};
+use promptmill::provider::{Kind, Request};
+use serde_json::{Value, json};
+
+use crate::mock::{KEY, Mock, Script, hello, reply_to, verdict};
+
+fn completion(message: Value) -> Script {
+    Script::new(200, json!({"choices": [{"message": message, "finish_reason": "stop"}]}))
+}
+
+fn answer() -> Script {
+    completion(json!({"content": "Hi"}))
+}
+
+#[tokio::test]
+async fn the_request_has_openais_shape() {
+    let mock = Mock::start(answer()).await;
+    let params = json!({"temperature": 0});
+    let params = params.as_object().unwrap();
+    let request = Request { system: Some("Be brief"), max_tokens: Some(9), params, ..hello() };
+    mock.endpoint(Kind::OpenAi).connect().unwrap().call(request).await;
+
+    let call = mock.call();
+    assert_eq!(call.target, "/v1/chat/completions");
+    assert_eq!(call.headers["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(call.headers["content-type"], "application/json");
+    let messages =
+        json!([{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Hello"}]);
+    assert_eq!(
+        call.json(),
+        json!({"model": "small", "messages": messages, "max_tokens": 9, "temperature": 0})
+    );
+}
+
+#[tokio::test]
+async fn azure_needs_only_configuration() {
+    let mock = Mock::start(answer()).await;
+    let mut endpoint = mock.endpoint(Kind::OpenAi);
+    endpoint.base_url = Some(format!("{}/openai/deployments/d/?api-version=2024-10-21", mock.url));
+    let options = r#"
+        api_key_header = "api-key"
+        max_tokens_field = "max_completion_tokens"
+        headers = { X-Title = "Reports" }"#;
+    endpoint.options = toml::from_str(options).unwrap();
+    endpoint.connect().unwrap().call(Request { max_tokens: Some(9), ..hello() }).await;
+
+    let call = mock.call();
+    assert_eq!(call.target, "/openai/deployments/d/chat/completions?api-version=2024-10-21");
+    assert_eq!((&*call.headers["api-key"], &*call.headers["x-title"]), (KEY, "Reports"));
+    assert!(!call.headers.contains_key("authorization"));
+    assert_eq!(call.json()["max_completion_tokens"], 9);
+    assert_eq!(call.json().get("max_tokens"), None);
+}
+
+#[tokio::test]
+async fn a_refusal_is_not_an_answer() {
+    let script = completion(json!({"content": null, "refusal": "I cannot help"}));
+    let outcome = reply_to(Kind::OpenAi, script).await.outcome;
+    assert_eq!(verdict(&outcome), "permanent refused");
+    assert!(
+        matches!(outcome, Outcome::Permanent { text: Some(text), .. } if text == "I cannot help")
+    );
+}
+
+#[tokio::test]
+async fn content_in_parts_gives_its_text_without_the_reasoning() {
+    let parts = json!([{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "Hi"}]);
+    let outcome = reply_to(Kind::OpenAi, completion(json!({"content": parts}))).await.outcome;
+    assert_eq!(outcome, Outcome::Answer { text: "Hi".into(), usage: None });
+}
+
+#[tokio::test]
+async fn quota_headers_are_read_but_groqs_daily_figure_is_not_taken_for_a_rate() {
+    let script = answer()
+        .header("x-ratelimit-limit-requests", 14_400)
+        .header("x-ratelimit-remaining-requests", 0)
+        .header("x-ratelimit-limit-tokens", 6000)
+        .header("x-ratelimit-remaining-tokens", 5000);
+    let tokens = QuotaHint {
+        tokens_per_minute: Some(6000),
+        tokens_remaining: Some(5000),
+        ..QuotaHint::default()
+    };
+    let all =
+        QuotaHint { requests_per_minute: Some(14_400), requests_remaining: Some(0), ..tokens };
+
+    assert_eq!(reply_to(Kind::OpenAi, script.clone()).await.quota, all);
+    assert_eq!(reply_to(Kind::OpenAi, script.header("x-groq-region", "us")).await.quota, tokens);
+}
