@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` follows a chunk from submit to delivery.
 
+pub mod backend;
 pub mod domain;
 pub mod input;
 pub mod ports;

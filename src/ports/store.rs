@@ -67,7 +67,7 @@ pub enum Written {
     Conflict(Option<Record>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Durability {
     /// Survives the death of the process.
     Crash,

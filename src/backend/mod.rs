@@ -1,0 +1,3 @@
+//! The ports' two implementations.
+
+pub mod embedded;
