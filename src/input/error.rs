@@ -1,0 +1,89 @@
+//! Why an input was refused.
+
+use std::io;
+
+use super::limits::{CHUNK_CHARS_MAX, MB, ROW_BYTES_MAX};
+
+/// An input that cannot be used: where, why and what to do.
+#[derive(Debug, thiserror::Error)]
+#[error("{name}{}: {problem}", .line.map(|line| format!(", line {line}")).unwrap_or_default())]
+pub struct InputError {
+    pub name: String,
+    pub line: Option<u64>,
+    pub problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    #[error("cannot be read: {0}; check the path and its permissions")]
+    Io(io::Error),
+    #[error("the input is empty; give it some text or at least one row")]
+    Empty,
+    #[error("the folder holds no readable file; name one with text or tables in it")]
+    EmptyFolder,
+    #[error(
+        "this is binary data, not text; convert it to text or, if it is UTF-16 without a \
+         byte-order mark, pass --encoding utf-16le"
+    )]
+    Binary,
+    #[error(
+        "these bytes are not valid {0}; save the file as UTF-8, or name its encoding, such as \
+         --encoding windows-1252"
+    )]
+    Undecodable(&'static str),
+    #[error(
+        "unknown encoding `{0}`; use a name such as utf-8, utf-16le, windows-1252 or shift_jis"
+    )]
+    UnknownEncoding(String),
+    #[error("chunk size {0} is out of range; choose 1 to {CHUNK_CHARS_MAX} characters")]
+    ChunkSize(usize),
+    #[error("the row is larger than {} MB; shorten it or pass it as a document", ROW_BYTES_MAX / MB)]
+    RowTooLarge,
+    #[error("not a valid JSON row: {0}; fix or remove it")]
+    Json(String),
+    #[error("item at index {0}: {1}")]
+    Item(usize, Box<Problem>),
+}
+
+/// An [`InputError`] that still lacks its name, which the readers do not know.
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}")]
+pub(super) struct Fault {
+    pub line: Option<u64>,
+    pub problem: Problem,
+}
+
+impl Problem {
+    pub(super) fn at(self, line: u64) -> Fault {
+        Fault { line: Some(line), problem: self }
+    }
+
+    pub(super) fn named(self, name: &str) -> InputError {
+        Fault::from(self).named(name)
+    }
+}
+
+impl Fault {
+    pub fn named(self, name: &str) -> InputError {
+        InputError { name: name.to_owned(), line: self.line, problem: self.problem }
+    }
+}
+
+impl From<Problem> for Fault {
+    fn from(problem: Problem) -> Self {
+        Self { line: None, problem }
+    }
+}
+
+/// Recovers a fault that had to travel through `Read`.
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Problem::Io(error).into())
+    }
+}
+
+impl From<Fault> for io::Error {
+    fn from(fault: Fault) -> Self {
+        Self::other(fault)
+    }
+}
