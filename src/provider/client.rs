@@ -1,14 +1,17 @@
 //! The steps of a call, the same for every protocol.
 
 use async_trait::async_trait;
-use reqwest::Response;
+use bytes::Bytes;
+use reqwest::{Response, Url};
 
-use super::fault::{Fault, Report};
+use super::fault::Fault;
 use super::generation::Generation;
 use super::protocol::Protocol;
-use super::transport::{Transport, read_body};
-use super::{Provider, Reply, Request, check_params, limits};
-use crate::domain::Outcome;
+use super::transport::{Transport, check_status, join, read_body};
+use super::{
+    Provider, RawResponse, Relayed, Reply, Request, Route, Streaming, check_params, relay, stream,
+};
+use crate::domain::{Outcome, code};
 
 pub struct Client<P> {
     transport: Transport,
@@ -16,21 +19,50 @@ pub struct Client<P> {
 }
 
 impl<P: Protocol> Client<P> {
-    pub fn new(transport: Transport, protocol: P) -> Self {
-        Self { transport, protocol }
+    pub fn new(transport: &Transport, protocol: P) -> Self {
+        Self { transport: transport.clone(), protocol }
     }
 
-    async fn receive(&self, response: &mut Response) -> Result<Outcome, Fault> {
-        let status = response.status();
-        let body = read_body(response).await;
-        if !status.is_success() {
-            // The status says enough even if the body was cut.
-            let body = body.unwrap_or_default();
-            return Err(Fault::Reported(Report::from_reply(status.as_u16(), &body)));
+    async fn receive(
+        response: &mut Response,
+        streaming: Option<Streaming<'_>>,
+    ) -> Result<Outcome, Fault> {
+        if let Some(streaming) = streaming.filter(|_| stream::is_stream(response)) {
+            // Boxed, so that calls which do not stream carry none of its state.
+            return Box::pin(stream::read::<P>(response, streaming)).await?.finish();
         }
+        let body = read_body(response).await?;
+        check_status(response, &body)?;
         let mut generation = Generation::default();
-        P::read(&body?, &mut generation)?;
+        P::read(&body, &mut generation)?;
+        if let Some(streaming) = streaming {
+            streaming.show(&generation.text);
+        }
         generation.finish()
+    }
+
+    fn reply(&self, result: Result<Outcome, Fault>, response: &Response) -> Reply {
+        let outcome = result.unwrap_or_else(|fault| self.transport.outcome(fault, Some(response)));
+        Reply { outcome, quota: self.protocol.quota(response) }
+    }
+
+    async fn exchange(&self, url: Url, body: Bytes) -> Relayed {
+        let mut response = match self.transport.post(url, body).await {
+            Ok(response) => response,
+            Err(fault) => return self.transport.outcome(fault, None).into(),
+        };
+        let body = match read_body(&mut response).await {
+            Ok(body) => body,
+            Err(fault) => {
+                return Relayed { reply: self.reply(Err(fault), &response), response: None };
+            }
+        };
+        let result = check_status(&response, &body).and_then(|()| relay::judge(&body));
+        let mut raw = RawResponse::new(&response, &body);
+        if result.is_err() {
+            raw.body = self.transport.hide(raw.body, Some(&response));
+        }
+        Relayed { reply: self.reply(result, &response), response: Some(raw) }
     }
 }
 
@@ -40,14 +72,29 @@ impl<P: Protocol> Provider for Client<P> {
         if let Err(failure) = check_params(request.params) {
             return Outcome::Permanent { failure, text: None, usage: None }.into();
         }
-        let body = self.protocol.body(&request).to_string().into_bytes();
+        let body = self.protocol.body(&request).to_string().into();
         let mut response = match self.transport.post(self.protocol.url(&request), body).await {
             Ok(response) => response,
             Err(fault) => return self.transport.outcome(fault, None).into(),
         };
-        let outcome = self.receive(&mut response).await.unwrap_or_else(|fault| {
-            self.transport.outcome(fault, limits::retry_after(response.headers()))
-        });
-        Reply { outcome, quota: self.protocol.quota(&response) }
+        let result = Self::receive(&mut response, request.stream).await;
+        self.reply(result, &response)
+    }
+
+    async fn relay(&self, route: Route, body: Bytes) -> Relayed {
+        let Some(base) = self.protocol.relay_base() else { return Relayed::unsupported(route) };
+        if let Err(fault) = relay::check_request(&body) {
+            return self.transport.outcome(fault, None).into();
+        }
+        if let Some((url, trial)) = self.protocol.overflow_trial(route, &body) {
+            let tried = self.exchange(url, trial.to_string().into()).await;
+            match &tried.reply.outcome {
+                Outcome::Answer { .. } => {}
+                // Whatever else is wrong with the request, the real call will say.
+                Outcome::Permanent { failure, .. } if failure.code != code::CONTEXT_OVERFLOW => {}
+                _ => return tried,
+            }
+        }
+        self.exchange(join(base, route.segments()), body).await
     }
 }

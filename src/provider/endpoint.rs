@@ -8,9 +8,15 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::client::Client;
-use super::protocol::OpenAi;
-use super::transport::{Transport, is_loopback};
-use super::{Options, Provider};
+use super::detect::OllamaDetector;
+use super::protocol::{Anthropic, Bedrock, Ollama, OpenAi};
+use super::secrets::Secrets;
+use super::transport::{Transport, is_loopback, strip};
+use super::{Options, Provider, aws};
+
+const OPENAI_URL: &str = "https://api.openai.com/v1";
+const ANTHROPIC_URL: &str = "https://api.anthropic.com";
+const OLLAMA_URL: &str = "http://127.0.0.1:11434";
 
 /// The protocol that a provider speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,18 +24,18 @@ use super::{Options, Provider};
 pub enum Kind {
     #[default]
     OpenAi,
+    Anthropic,
+    Bedrock,
+    Ollama,
 }
 
 impl Kind {
-    fn default_url(self) -> &'static str {
+    /// The vendor's own service, which needs a key, and the variable that usually holds that key.
+    fn public_service(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::OpenAi => "https://api.openai.com/v1",
-        }
-    }
-
-    fn key_variable(self) -> &'static str {
-        match self {
-            Self::OpenAi => "OPENAI_API_KEY",
+            Self::OpenAi => Some((OPENAI_URL, "OPENAI_API_KEY")),
+            Self::Anthropic => Some((ANTHROPIC_URL, "ANTHROPIC_API_KEY")),
+            Self::Bedrock | Self::Ollama => None,
         }
     }
 }
@@ -56,14 +62,25 @@ pub enum SetupError {
     MalformedKey,
     #[error("`{name}` or its value cannot be sent as a header; correct the provider's options")]
     MalformedHeader { name: String },
+    #[error("no AWS region for Bedrock; set AWS_REGION, or `region` in the provider's options")]
+    MissingRegion,
+    #[error(
+        "this build cannot sign for Bedrock; give it an API key, or build with the `aws` feature"
+    )]
+    CannotSign,
     #[error("cannot set up HTTPS ({cause}); install the system's CA certificates")]
     Tls { cause: String },
 }
 
 impl Endpoint {
-    /// The effective base URL.
+    /// The effective base URL. Empty for a Bedrock with no region, which `connect` refuses.
     pub fn url(&self) -> &str {
-        non_blank(self.base_url.as_deref()).unwrap_or(self.kind.default_url())
+        non_blank(self.base_url.as_deref()).unwrap_or_else(|| match self.kind {
+            Kind::OpenAi => OPENAI_URL,
+            Kind::Anthropic => ANTHROPIC_URL,
+            Kind::Bedrock => aws::default_url(self.options.region.as_ref()).unwrap_or_default(),
+            Kind::Ollama => OLLAMA_URL,
+        })
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -73,25 +90,49 @@ impl Endpoint {
     /// Checks the settings and builds the client, without contacting the provider.
     pub fn connect(&self) -> Result<Arc<dyn Provider>, SetupError> {
         let base = self.parsed_url()?;
-        let (url, variable) = (self.kind.default_url(), self.kind.key_variable());
-        if self.key().is_none() && self.url().trim_end_matches('/') == url {
+        let public = self.kind.public_service();
+        let public = public.filter(|(url, _)| self.url().trim_end_matches('/') == *url);
+        if let (Some((url, variable)), None) = (public, self.key()) {
             return Err(SetupError::MissingKey { url, variable });
         }
-        let transport = Transport::new(&base, self.headers()?, self.secrets())?;
-        Ok(match self.kind {
-            Kind::OpenAi => Arc::new(Client::new(transport, OpenAi::new(&base, &self.options))),
-        })
+
+        let mut transport = Transport::new(&base, self.headers()?, self.secrets())?;
+        if self.kind == Kind::Bedrock && self.key().is_none() {
+            transport = transport.signed_by(aws::signer(self.options.region.as_ref())?);
+        }
+        // Users write the URL of an Anthropic or Ollama server both with and without /v1.
+        let above_v1 = strip(&base, "v1");
+        let root = above_v1.as_ref().unwrap_or(&base);
+        let configured: Arc<dyn Provider> = match self.kind {
+            Kind::OpenAi => Arc::new(Client::new(&transport, OpenAi::new(&base, &self.options))),
+            Kind::Anthropic => Arc::new(Client::new(&transport, Anthropic::new(root))),
+            Kind::Bedrock => Arc::new(Client::new(&transport, Bedrock::new(&base))),
+            Kind::Ollama => Arc::new(Client::new(&transport, Ollama::new(root))),
+        };
+
+        let ollama_imitates = match self.kind {
+            Kind::OpenAi => above_v1.is_some(),
+            Kind::Anthropic => true,
+            Kind::Bedrock | Kind::Ollama => false,
+        };
+        if ollama_imitates && public.is_none() && !self.options.skip_ollama_check {
+            return Ok(Arc::new(OllamaDetector::new(transport, root, configured)));
+        }
+        Ok(configured)
     }
 
     fn key(&self) -> Option<&str> {
         non_blank(self.api_key.as_deref())
     }
 
-    fn secrets(&self) -> Vec<String> {
-        self.key().into_iter().map(str::to_owned).collect()
+    fn secrets(&self) -> Secrets {
+        Secrets::new(self.key().into_iter().chain(self.options.headers.credentials()))
     }
 
     fn parsed_url(&self) -> Result<Url, SetupError> {
+        if self.kind == Kind::Bedrock && self.url().is_empty() {
+            return Err(SetupError::MissingRegion);
+        }
         let url = Url::parse(self.url()).map_err(|_| SetupError::MalformedUrl)?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(SetupError::MalformedUrl);
@@ -112,12 +153,16 @@ impl Endpoint {
             Ok(())
         };
         set("content-type", "application/json")?;
+        if self.kind == Kind::Anthropic {
+            set("anthropic-version", Anthropic::VERSION)?;
+        }
         if let Some(key) = self.key() {
             if !key.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
                 return Err(SetupError::MalformedKey);
             }
             match &self.options.api_key_header {
                 Some(name) => set(name, key)?,
+                None if self.kind == Kind::Anthropic => set("x-api-key", key)?,
                 None => set("authorization", &format!("Bearer {key}"))?,
             }
         }

@@ -13,12 +13,17 @@ pub enum Stop {
     MaxTokens,
     #[serde(alias = "model_length")]
     ModelContextWindowExceeded,
-    #[serde(alias = "content_filter")]
+    #[serde(alias = "content_filter", alias = "content_filtered", alias = "guardrail_intervened")]
     Refusal,
-    #[serde(alias = "function_call", alias = "tool_calls")]
+    #[serde(alias = "function_call", alias = "tool_calls", alias = "pause_turn")]
     ToolUse,
     #[serde(alias = "abort", alias = "insufficient_system_resource")]
+    #[serde(alias = "malformed_model_output", alias = "malformed_tool_use")]
+    #[serde(alias = "schema_enforcement_failed")]
     Error,
+    /// What some servers write, in place of null, while they are still generating.
+    #[serde(rename = "")]
+    NotYet,
     /// Servers have many words for a normal end: `stop`, `end_turn`, `eos` and more.
     #[serde(other)]
     Finished,
@@ -42,7 +47,7 @@ impl Generation {
 
     /// The first reason holds: a refusal is followed by an ordinary `stop`.
     pub fn stop(&mut self, stop: Option<Stop>) {
-        self.stop = self.stop.or(stop);
+        self.stop = self.stop.or(stop.filter(|&stop| stop != Stop::NotYet));
     }
 
     /// Records the counts that are given, and keeps the others.
@@ -56,12 +61,18 @@ impl Generation {
 
     pub fn finish(self) -> Result<Outcome, Fault> {
         let Self { text, stop, usage } = self;
-        let broken = |code, message: &str| Err(Fault::Broken { code, message: message.to_owned() });
         let blank = text.trim().is_empty();
         let (code, message) = match stop {
-            None | Some(Stop::Finished) if !blank => return Ok(Outcome::Answer { text, usage }),
-            None => return broken(code::BAD_RESPONSE, "the reply held no answer"),
-            Some(Stop::Error) => return broken(code::SERVER_ERROR, "the model failed midway"),
+            Some(Stop::Finished) if !blank => return Ok(Outcome::Answer { text, usage }),
+            None | Some(Stop::NotYet) => {
+                return Err(Fault::broken(
+                    code::BAD_RESPONSE,
+                    "the reply ended without a whole answer",
+                ));
+            }
+            Some(Stop::Error) => {
+                return Err(Fault::broken(code::SERVER_ERROR, "the model failed while answering"));
+            }
             Some(Stop::Finished) => (
                 code::BAD_RESPONSE,
                 "the model's answer was empty; have the prompt ask for some text",

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use super::Region;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
@@ -14,6 +16,10 @@ pub struct Options {
     pub headers: Headers,
     /// Chosen by host if absent.
     pub max_tokens_field: Option<MaxTokensField>,
+    /// Bedrock's region, in place of the one in the environment or the AWS profile.
+    pub region: Option<Region>,
+    /// Leaves out the one request that finds out whether a custom URL leads to Ollama.
+    pub skip_ollama_check: bool,
 }
 
 /// What an OpenAI-compatible server calls the cap on output.
@@ -27,6 +33,17 @@ pub enum MaxTokensField {
 /// Header values by name. Gateways take credentials this way, so `Debug` shows only the names.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 pub struct Headers(pub BTreeMap<String, String>);
+
+impl Headers {
+    /// The values, less any scheme such as `Bearer`, of headers whose names suggest a secret.
+    pub(super) fn credentials(&self) -> impl Iterator<Item = &str> {
+        let hints = ["auth", "key", "token", "secret"];
+        self.0
+            .iter()
+            .filter(move |(name, _)| hints.iter().any(|hint| name.to_lowercase().contains(hint)))
+            .filter_map(|(_, value)| value.split_whitespace().last())
+    }
+}
 
 impl fmt::Debug for Headers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,14 +1,18 @@
 //! HTTP as every protocol uses it: one pooled client, bounded replies, no secrets in messages.
 
-use std::error::Error;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Response, Url};
 
-use super::SetupError;
-use super::fault::Fault;
+use super::fault::{Fault, root_cause};
+use super::report::Report;
+use super::secrets::Secrets;
+use super::{SetupError, limits};
 use crate::domain::{Failure, Outcome, code};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -16,18 +20,23 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Far above the longest answer, and room for a large batch of embeddings.
 const REPLY_BYTES_MAX: usize = 128 << 20;
 
-/// Shorter keys are placeholders for servers that want none; hiding them would garble messages.
-const SECRET_BYTES_MIN: usize = 5;
+/// Authenticates each request anew, where a fixed header will not do.
+#[async_trait]
+pub trait Signer: Send + Sync {
+    /// Returns the secrets that it used.
+    async fn sign(&self, request: &mut reqwest::Request) -> Result<Secrets, Fault>;
+}
 
 #[derive(Clone)]
 pub struct Transport {
     http: reqwest::Client,
     base: Url,
-    secrets: Vec<String>,
+    secrets: Secrets,
+    signer: Option<Arc<dyn Signer>>,
 }
 
 impl Transport {
-    pub fn new(base: &Url, headers: HeaderMap, secrets: Vec<String>) -> Result<Self, SetupError> {
+    pub fn new(base: &Url, headers: HeaderMap, secrets: Secrets) -> Result<Self, SetupError> {
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("promptmill/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
@@ -45,29 +54,61 @@ impl Transport {
             builder = builder.no_proxy();
         }
         let http = builder.build().map_err(|e| SetupError::Tls { cause: root_cause(&e) })?;
-        Ok(Self { http, base: base.clone(), secrets })
+        Ok(Self { http, base: base.clone(), secrets, signer: None })
     }
 
-    pub async fn post(&self, url: Url, body: Vec<u8>) -> Result<Response, Fault> {
-        let pending = {
-            let mut request = reqwest::Request::new(Method::POST, url);
-            *request.body_mut() = Some(body.into());
-            self.http.execute(request)
-        };
-        Ok(pending.await?)
+    pub fn signed_by(self, signer: Arc<dyn Signer>) -> Self {
+        Self { signer: Some(signer), ..self }
+    }
+
+    pub fn get(&self, url: Url) -> reqwest::RequestBuilder {
+        self.http.get(url)
+    }
+
+    pub async fn post(&self, url: Url, body: Bytes) -> Result<Response, Fault> {
+        let mut request = reqwest::Request::new(Method::POST, url);
+        *request.body_mut() = Some(body.into());
+        let Some(signer) = &self.signer else { return Ok(self.http.execute(request).await?) };
+        let secrets = signer.sign(&mut request).await?;
+        let mut response = self.http.execute(request).await?;
+        // AWS answers a bad signature by quoting the request, session token included.
+        response.extensions_mut().insert(secrets);
+        Ok(response)
     }
 
     /// Classifies `fault`, in words that are safe to store and show.
-    pub fn outcome(&self, fault: Fault, retry_after: Option<Duration>) -> Outcome {
+    pub fn outcome(&self, fault: Fault, response: Option<&Response>) -> Outcome {
         let place = format!("{}{}", self.base.origin().ascii_serialization(), self.base.path());
-        fault.classify(&place, retry_after, |code, message| {
-            let secrets = self.secrets.iter().filter(|secret| secret.len() >= SECRET_BYTES_MIN);
-            Failure::new(code, secrets.fold(message, |text, secret| text.replace(secret, "[key]")))
+        let retry_after = response.and_then(|response| limits::retry_after(response.headers()));
+        fault.classify(&place, retry_after, |code, text| {
+            Failure::new(code, self.hide(text, response))
         })
+    }
+
+    /// `text` without the secrets that were sent to get `response`.
+    pub fn hide(&self, text: String, response: Option<&Response>) -> String {
+        let signed_with = response.and_then(|response| response.extensions().get::<Secrets>());
+        signed_with
+            .into_iter()
+            .chain([&self.secrets])
+            .fold(text, |text, secrets| secrets.hide(text))
     }
 }
 
+/// The whole body. Of a failed reply the status says enough, so there a cut body is no fault.
 pub async fn read_body(response: &mut Response) -> Result<Vec<u8>, Fault> {
+    let body = read_bounded(response).await;
+    if response.status().is_success() { body } else { Ok(body.unwrap_or_default()) }
+}
+
+pub fn check_status(response: &Response, body: &[u8]) -> Result<(), Fault> {
+    if response.status().is_success() {
+        return Ok(());
+    }
+    Err(Fault::Reported(Report::from_reply(response, body)))
+}
+
+async fn read_bounded(response: &mut Response) -> Result<Vec<u8>, Fault> {
     check_size(response.content_length().map_or(0, |n| n.try_into().unwrap_or(usize::MAX)))?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
@@ -77,11 +118,11 @@ pub async fn read_body(response: &mut Response) -> Result<Vec<u8>, Fault> {
     Ok(body)
 }
 
-fn check_size(bytes: usize) -> Result<(), Fault> {
+pub fn check_size(bytes: usize) -> Result<(), Fault> {
     if bytes > REPLY_BYTES_MAX {
         let megabytes = REPLY_BYTES_MAX >> 20;
         let message = format!("the reply is larger than {megabytes} MB; lower --max-tokens");
-        return Err(Fault::Hopeless { code: code::BAD_RESPONSE, message });
+        return Err(Fault::hopeless(code::BAD_RESPONSE, message));
     }
     Ok(())
 }
@@ -95,30 +136,19 @@ pub fn join(base: &Url, segments: &[&str]) -> Url {
     url
 }
 
+/// `base` without its last path segment, if that is `segment`.
+pub fn strip(base: &Url, segment: &str) -> Option<Url> {
+    let parent = base.path().trim_end_matches('/').strip_suffix(segment)?.strip_suffix('/')?;
+    let mut url = base.clone();
+    url.set_path(parent);
+    Some(url)
+}
+
 /// Whether `url` names this machine. Servers often print 0.0.0.0 as their address, and it does.
 pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']', '.']);
     match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
         Ok(address) => address.is_loopback() || address.is_unspecified(),
         Err(_) => host == "localhost" || host.ends_with(".localhost"),
-    }
-}
-
-/// The innermost error says what happened; the outer ones only name layers and quote the URL.
-fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}
-
-impl From<reqwest::Error> for Fault {
-    fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let cause = root_cause(&error);
-        if error.is_connect() {
-            return Self::Unreachable { cause };
-        }
-        Self::Broken { code: code::CONNECTION, message: format!("the connection broke: {cause}") }
     }
 }

@@ -66,3 +66,24 @@ async fn a_status_counts_even_if_its_body_is_cut() {
     let outcome = reply_to(Kind::OpenAi, Script::new(429, "{").cut()).await.outcome;
     assert_eq!(verdict(&outcome), "throttled rate_limited");
 }
+
+#[tokio::test]
+async fn bedrock_errors_are_known_by_their_header() {
+    for (status, name, message, expected) in [
+        (429, "ThrottlingException", "", "throttled rate_limited"),
+        (429, "ModelNotReadyException", "", "throttled rate_limited"),
+        (400, "ServiceQuotaExceededException", "", "throttled rate_limited"),
+        (408, "ModelTimeoutException", "", "transient billed timeout"),
+        (424, "ModelErrorException", "", "transient server_error"),
+        (503, "ServiceUnavailableException", "", "transient server_error"),
+        (403, "AccessDeniedException", "", "blocked invalid_api_key"),
+        (404, "ResourceNotFoundException", "", "blocked model_not_found"),
+        (400, "ValidationException", "The model identifier is invalid.", "blocked model_not_found"),
+        (400, "ValidationException", "Input is too long", "permanent context_length_exceeded"),
+        (400, "ValidationException", "Malformed input", "permanent invalid_request"),
+    ] {
+        let script =
+            Script::new(status, json!({"message": message})).header("x-amzn-errortype", name);
+        assert_eq!(verdict(&reply_to(Kind::Bedrock, script).await.outcome), expected, "{name}");
+    }
+}

@@ -1,6 +1,16 @@
-//! Providers, called through their public interface.
+//! Providers, called through their public interface. `real` needs `scripts/with-model`.
 
+mod contract;
+mod detect;
+mod dialect;
 mod errors;
 mod mock;
 mod openai;
+mod properties;
+mod real;
+mod relay;
+mod requests;
+mod schema;
 mod setup;
+#[cfg(feature = "aws")]
+mod signing;

@@ -4,7 +4,7 @@ use promptmill::domain::{Outcome, QuotaHint};
 use promptmill::provider::{Kind, Request};
 use serde_json::{Value, json};
 
-use crate::mock::{KEY, Mock, Script, hello, reply_to, verdict};
+use crate::mock::{KEY, Mock, Script, exchange, hello, reply_to, streaming, verdict};
 
 fn completion(message: Value) -> Script {
     Script::new(200, json!({"choices": [{"message": message, "finish_reason": "stop"}]}))
@@ -12,26 +12,6 @@ fn completion(message: Value) -> Script {
 
 fn answer() -> Script {
     completion(json!({"content": "Hi"}))
-}
-
-#[tokio::test]
-async fn the_request_has_openais_shape() {
-    let mock = Mock::start(answer()).await;
-    let params = json!({"temperature": 0});
-    let params = params.as_object().unwrap();
-    let request = Request { system: Some("Be brief"), max_tokens: Some(9), params, ..hello() };
-    mock.endpoint(Kind::OpenAi).connect().unwrap().call(request).await;
-
-    let call = mock.call();
-    assert_eq!(call.target, "/v1/chat/completions");
-    assert_eq!(call.headers["authorization"], format!("Bearer {KEY}"));
-    assert_eq!(call.headers["content-type"], "application/json");
-    let messages =
-        json!([{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Hello"}]);
-    assert_eq!(
-        call.json(),
-        json!({"model": "small", "messages": messages, "max_tokens": 9, "temperature": 0})
-    );
 }
 
 #[tokio::test]
@@ -88,4 +68,25 @@ async fn quota_headers_are_read_but_groqs_daily_figure_is_not_taken_for_a_rate()
 
     assert_eq!(reply_to(Kind::OpenAi, script.clone()).await.quota, all);
     assert_eq!(reply_to(Kind::OpenAi, script.header("x-groq-region", "us")).await.quota, tokens);
+}
+
+#[tokio::test]
+async fn a_stream_may_hold_comments_crlf_and_blank_finish_reasons() {
+    let body = concat!(
+        ": processing\r\n\r\n",
+        "data:{\"choices\":[{\"delta\":{\"content\":\"Hi\"},\r\n",
+        "data: \"finish_reason\":\"\"}]}\r\n\r\n",
+        "data: {\"choices\":[{\"delta\":{\"content\":null},\"finish_reason\":\"length\"}]}\r\n\r\n",
+        "data: [DONE]\r\n\r\n",
+    );
+    let request = Request { stream: streaming(None), ..hello() };
+    let (_, reply) = exchange(Kind::OpenAi, request, Script::stream([body.into()])).await;
+    assert_eq!(verdict(&reply.outcome), "permanent truncated");
+    assert!(matches!(reply.outcome, Outcome::Permanent { text: Some(text), .. } if text == "Hi"));
+}
+
+#[tokio::test]
+async fn an_answer_stands_without_a_finish_reason() {
+    let script = Script::new(200, json!({"choices": [{"message": {"content": "Hi"}}]}));
+    assert_eq!(verdict(&reply_to(Kind::OpenAi, script).await.outcome), "answer");
 }

@@ -3,9 +3,10 @@
 use reqwest::header::HeaderName;
 use reqwest::{Response, Url};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Protocol, chat_messages, check, params_and_cap, parse};
+use super::framing::ServerSentEvents;
+use super::{Protocol, chat_messages, check, params_and_cap, parse, schema};
 use crate::domain::QuotaHint;
 use crate::provider::fault::Fault;
 use crate::provider::generation::{Generation, Stop};
@@ -21,6 +22,7 @@ static QUOTA: QuotaHeaders = QuotaHeaders {
 };
 
 pub struct OpenAi {
+    base: Url,
     url: Url,
     cap_field: &'static str,
 }
@@ -31,7 +33,7 @@ impl OpenAi {
             MaxTokensField::MaxTokens => "max_tokens",
             MaxTokensField::MaxCompletionTokens => "max_completion_tokens",
         };
-        Self { url: join(base, &["chat", "completions"]), cap_field }
+        Self { base: base.clone(), url: join(base, &["chat", "completions"]), cap_field }
     }
 }
 
@@ -46,6 +48,8 @@ fn usual_cap_field(base: &Url) -> MaxTokensField {
 }
 
 impl Protocol for OpenAi {
+    type Framing = ServerSentEvents;
+
     fn url(&self, _request: &Request<'_>) -> Url {
         self.url.clone()
     }
@@ -58,29 +62,54 @@ impl Protocol for OpenAi {
         if let Some(cap) = cap {
             body[self.cap_field] = cap;
         }
+        if let Some(schema) = request.schema {
+            let format =
+                json!({"name": "answer", "schema": schema, "strict": schema::is_strict(schema)});
+            body["response_format"] = json!({"type": "json_schema", "json_schema": format});
+        }
+        if request.stream.is_some() {
+            body["stream"] = true.into();
+            body["stream_options"] = json!({"include_usage": true});
+        }
         body
     }
 
     fn read(json: &[u8], generation: &mut Generation) -> Result<(), Fault> {
+        if json == b"[DONE]" {
+            generation.stop(Some(Stop::Finished));
+            return Ok(());
+        }
         let Completion { choices, usage, error } = parse(json)?;
         check(error)?;
         if let Some(usage) = usage {
             generation.count(usage.prompt_tokens, usage.completion_tokens);
         }
-        let Some(choice) = choices.into_iter().flatten().next() else { return Ok(()) };
+        let mut choices = choices.into_iter().flatten();
+        let Some(choice) = choices.find(|choice| choice.index.unwrap_or(0) == 0) else {
+            return Ok(());
+        };
         check(choice.error)?;
-        let Message { content, refusal } = choice.message.unwrap_or_default();
+        let whole = choice.delta.is_none();
+        let Message { content, refusal } = choice.delta.or(choice.message).unwrap_or_default();
         generation.push(text_of(content));
         if let Some(refusal) = refusal.filter(|refusal| !refusal.is_empty()) {
             generation.push(refusal);
             generation.stop(Some(Stop::Refusal));
         }
         generation.stop(choice.finish_reason);
+        if whole && !generation.text.is_empty() {
+            // Simple servers give no reason for stopping.
+            generation.stop(Some(Stop::Finished));
+        }
         Ok(())
     }
 
     fn quota(&self, response: &Response) -> QuotaHint {
         QUOTA.read(response)
+    }
+
+    fn relay_base(&self) -> Option<&Url> {
+        Some(&self.base)
     }
 }
 
@@ -104,7 +133,9 @@ struct Completion {
 
 #[derive(Deserialize)]
 struct Choice {
+    index: Option<u32>,
     message: Option<Message>,
+    delta: Option<Message>,
     finish_reason: Option<Stop>,
     error: Option<Value>,
 }

@@ -1,0 +1,64 @@
+//! Bedrock's region, endpoint and credentials, found where AWS's own tools look for them.
+
+#[cfg(feature = "aws")]
+mod sigv4;
+
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+
+use super::SetupError;
+use super::transport::Signer;
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Region {
+    name: String,
+    bedrock_url: String,
+}
+
+impl TryFrom<String> for Region {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+        if name.is_empty() || !name.bytes().all(plain) {
+            return Err(format!("`{name}` is not an AWS region; write it like us-east-1"));
+        }
+        Ok(Self { bedrock_url: format!("https://bedrock-runtime.{name}.amazonaws.com"), name })
+    }
+}
+
+/// `None` if neither an endpoint nor a region is set anywhere.
+pub fn default_url(configured: Option<&Region>) -> Option<&str> {
+    static ENDPOINT: LazyLock<Option<String>> =
+        LazyLock::new(|| first_set(["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"]));
+    ENDPOINT.as_deref().or_else(|| Some(&region(configured)?.bedrock_url))
+}
+
+#[cfg(feature = "aws")]
+pub fn signer(configured: Option<&Region>) -> Result<Arc<dyn Signer>, SetupError> {
+    let region = region(configured).ok_or(SetupError::MissingRegion)?;
+    Ok(Arc::new(sigv4::SigV4::new(&region.name)))
+}
+
+#[cfg(not(feature = "aws"))]
+pub fn signer(_configured: Option<&Region>) -> Result<Arc<dyn Signer>, SetupError> {
+    Err(SetupError::CannotSign)
+}
+
+fn region(configured: Option<&Region>) -> Option<&Region> {
+    static AMBIENT: LazyLock<Option<Region>> = LazyLock::new(|| {
+        let name = first_set(["AWS_REGION", "AWS_DEFAULT_REGION"]);
+        #[cfg(feature = "aws")]
+        let name = name.or_else(sigv4::profile_region);
+        name?.try_into().ok()
+    });
+    configured.or_else(|| AMBIENT.as_ref())
+}
+
+fn first_set(variables: [&str; 2]) -> Option<String> {
+    variables
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+}

@@ -1,0 +1,96 @@
+//! Recognises Ollama behind an OpenAI or Anthropic URL.
+//!
+//! Through those protocols Ollama drops the start of an overlong prompt and answers as if all were
+//! well. Only its own protocol can be told to refuse, so that is used wherever Ollama is found.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use reqwest::Url;
+use tokio::sync::OnceCell;
+
+use super::client::Client;
+use super::protocol::Ollama;
+use super::transport::Transport;
+use super::{Provider, Relayed, Reply, Request, Route, Streaming};
+use crate::domain::Outcome;
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct OllamaDetector {
+    configured: Arc<dyn Provider>,
+    native: Client<Ollama>,
+    transport: Transport,
+    root: Url,
+    /// Taken before the first call; `None` inside if the server was down.
+    first_look: OnceCell<Option<bool>>,
+    /// Taken once a server that was down has answered a call.
+    second_look: OnceCell<bool>,
+}
+
+impl OllamaDetector {
+    pub fn new(transport: Transport, root: &Url, configured: Arc<dyn Provider>) -> Self {
+        Self {
+            configured,
+            native: Client::new(&transport, Ollama::new(root)),
+            transport,
+            root: root.clone(),
+            first_look: OnceCell::new(),
+            second_look: OnceCell::new(),
+        }
+    }
+
+    /// Whether the server greets as Ollama does, or `None` if it cannot be asked.
+    async fn probe(&self) -> Option<bool> {
+        let request = self.transport.get(self.root.clone()).timeout(PROBE_TIMEOUT);
+        let mut response = request.send().await.ok()?;
+        if matches!(response.status().as_u16(), 429 | 502..=504) {
+            return None;
+        }
+        Some(response.chunk().await.ok()?.is_some_and(|body| body == "Ollama is running"))
+    }
+
+    /// The provider to use, if that is known by now.
+    async fn chosen(&self) -> Option<&dyn Provider> {
+        let first = match self.first_look.get() {
+            Some(first) => first,
+            // Boxed, so that later calls carry none of its state.
+            None => Box::pin(self.first_look.get_or_init(|| self.probe())).await,
+        };
+        let is_ollama = first.or_else(|| self.second_look.get().copied())?;
+        Some(if is_ollama { &self.native } else { &*self.configured })
+    }
+
+    /// Whether `reply`, to a call made blind, came from Ollama and so cannot be trusted.
+    async fn came_from_ollama(&self, reply: &Reply) -> bool {
+        let second_look = || async { self.probe().await.unwrap_or(false) };
+        matches!(reply.outcome, Outcome::Answer { .. } | Outcome::Permanent { .. })
+            && *Box::pin(self.second_look.get_or_init(second_look)).await
+    }
+}
+
+#[async_trait]
+impl Provider for OllamaDetector {
+    async fn call(&self, request: Request<'_>) -> Reply {
+        if let Some(provider) = self.chosen().await {
+            return provider.call(request).await;
+        }
+        // No preview of an answer that may be thrown away.
+        let stream = request.stream.map(|streaming| Streaming { sink: None, ..streaming });
+        let reply = self.configured.call(Request { stream, ..request }).await;
+        if self.came_from_ollama(&reply).await { self.native.call(request).await } else { reply }
+    }
+
+    async fn relay(&self, route: Route, body: Bytes) -> Relayed {
+        if let Some(provider) = self.chosen().await {
+            return provider.relay(route, body).await;
+        }
+        let relayed = self.configured.relay(route, body.clone()).await;
+        if self.came_from_ollama(&relayed.reply).await {
+            return self.native.relay(route, body).await;
+        }
+        relayed
+    }
+}

@@ -1,0 +1,75 @@
+//! The three ways in which a stream of bytes is cut into JSON events.
+
+use std::fmt::Display;
+
+use aws_smithy_eventstream::frame::{DecodedFrame, MessageFrameDecoder};
+use aws_smithy_eventstream::smithy::parse_response_headers;
+use bytes::{Bytes, BytesMut};
+use serde_json::{Value, json};
+use tokio_util::codec::{Decoder, LinesCodec};
+
+use super::parse;
+use crate::domain::code;
+use crate::provider::fault::Fault;
+use crate::provider::report::Report;
+
+pub trait Framing: Default + Send {
+    /// Takes the next event out of `buffer`, if all of it has arrived.
+    fn next(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Fault>;
+}
+
+#[derive(Default)]
+pub struct JsonLines(LinesCodec);
+
+impl Framing for JsonLines {
+    fn next(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Fault> {
+        Ok(self.0.decode(buffer).map_err(garbled)?.map(Bytes::from))
+    }
+}
+
+/// Only `data` matters: every event repeats its type there, and a call cannot be resumed.
+#[derive(Default)]
+pub struct ServerSentEvents {
+    lines: LinesCodec,
+    data: Vec<String>,
+}
+
+impl Framing for ServerSentEvents {
+    fn next(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Fault> {
+        while let Some(line) = self.lines.decode(buffer).map_err(garbled)? {
+            match line.strip_prefix("data:").map(str::trim) {
+                Some("") => {}
+                Some(data) => self.data.push(data.to_owned()),
+                None if line.is_empty() && !self.data.is_empty() => {
+                    return Ok(Some(std::mem::take(&mut self.data).join("\n").into()));
+                }
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// AWS's binary frames, which name an exception in a header.
+#[derive(Default)]
+pub struct AwsEventStream(MessageFrameDecoder);
+
+impl Framing for AwsEventStream {
+    fn next(&mut self, buffer: &mut BytesMut) -> Result<Option<Bytes>, Fault> {
+        let DecodedFrame::Complete(frame) = self.0.decode_frame(buffer).map_err(garbled)? else {
+            return Ok(None);
+        };
+        let headers = parse_response_headers(&frame).map_err(garbled)?;
+        if headers.message_type.as_str() == "exception" {
+            let details: Value = parse(frame.payload())?;
+            let error =
+                json!({"type": headers.smithy_type.as_str(), "message": details["message"]});
+            return Err(Fault::Reported(Report::from_object(&error)));
+        }
+        Ok(Some(frame.payload().clone()))
+    }
+}
+
+fn garbled(error: impl Display) -> Fault {
+    Fault::broken(code::BAD_RESPONSE, format!("the stream could not be read: {error}"))
+}
