@@ -25,8 +25,8 @@ fn on_ollama() -> bool {
     let is_ollama = variable("MODEL_SERVER") == "ollama";
     if !is_ollama {
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "NOT CHECKED: {test} needs Ollama or micromamba on PATH")
-            .unwrap();
+        let notice = format!("NOT CHECKED: {test} needs Ollama or micromamba on PATH\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     is_ollama
 }
