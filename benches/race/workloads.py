@@ -1,0 +1,43 @@
+"""What is raced."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from provider import Settings
+
+WORDS = [
+    "river", "stone", "ledger", "harbour", "quiet", "engine", "paper",
+    "winter", "signal", "garden", "copper", "lantern", "orbit", "meadow",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Workload:
+    count: int
+    concurrency: int
+    provider: Settings = field(default_factory=Settings)
+    kill_at: int | None = None
+    """After this many calls, the worker gets kill -9 and is started again."""
+    patience: float = 120
+    """Seconds after which a system counts as not done."""
+    with_peers: bool = True
+    """Whether the peers run when no system is named."""
+
+    def prompts(self) -> Iterator[str]:
+        """Distinct prompts of about 1 KB, the same each time."""
+        rng = random.Random(self.count)
+        for index in range(self.count):
+            yield f"item {index}: " + " ".join(rng.choices(WORDS, k=150))
+
+
+WORKLOADS = {
+    "fast": Workload(20_000, 256),
+    "wide": Workload(15_000, 5_000, Settings(latency=2.0)),
+    "limited": Workload(2_000, 256, Settings(latency=0.3, sigma=0.5, rps=100)),
+    "blind": Workload(2_000, 256, Settings(latency=0.3, sigma=0.5, rps=100, advertise=False)),
+    "crash": Workload(1_000, 100, Settings(latency=0.5, sigma=0.3), kill_at=400),
+    "tenfold": Workload(200_000, 256, with_peers=False),
+    "million": Workload(1_000_000, 256, patience=900, with_peers=False),
+    "one": Workload(1, 256, with_peers=False),
+}
