@@ -20,7 +20,8 @@ pub fn row_id(json: &str) -> Option<Value> {
 /// The members of a JSON object, in order. A value is parsed only by whoever needs it.
 pub struct Columns<'a> {
     entries: Vec<(Name<'a>, &'a RawValue)>,
-    folded_names: OnceCell<Vec<String>>,
+    /// Every name folded, each ending in a line break, which folding leaves in no name.
+    folded_names: OnceCell<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,19 +45,31 @@ impl<'a> Columns<'a> {
 
     /// The columns that match when case, outer spaces and the kind of separator are ignored.
     pub fn alike(&self, name: &str) -> impl Iterator<Item = (&str, &'a RawValue)> {
-        let wanted = fold(name);
-        let folded = self.folded_names.get_or_init(|| self.iter().map(|(n, _)| fold(n)).collect());
-        self.iter().zip(folded).filter(move |(_, name)| **name == wanted).map(|(entry, _)| entry)
+        let wanted = push_folded(String::with_capacity(name.len() + 1), name);
+        let folded = self.folded_names.get_or_init(|| {
+            self.iter().map(|(name, _)| name).fold(String::with_capacity(128), push_folded)
+        });
+        let names = folded.as_bytes().split_inclusive(|&byte| byte == b'\n');
+        self.iter()
+            .zip(names)
+            .filter(move |(_, name)| *name == wanted.as_bytes())
+            .map(|(entry, _)| entry)
     }
 }
 
-fn fold(name: &str) -> String {
-    let mut folded = name.trim().to_lowercase();
-    let is_separator = |c: char| c == '-' || c.is_whitespace();
-    if folded.contains(is_separator) {
-        folded = folded.split(is_separator).filter(|w| !w.is_empty()).collect::<Vec<_>>().join("_");
+fn push_folded(mut folded: String, name: &str) -> String {
+    for c in name.trim().chars() {
+        match c {
+            _ if c.is_ascii_alphanumeric() => folded.push(c.to_ascii_lowercase()),
+            _ if c == '_' || c == '-' || c.is_whitespace() => {
+                if !folded.ends_with('_') {
+                    folded.push('_');
+                }
+            }
+            _ => folded.extend(c.to_lowercase()),
+        }
     }
-    folded
+    folded + "\n"
 }
 
 impl<'de> Deserialize<'de> for Columns<'de> {

@@ -2,7 +2,10 @@
 
 use std::io;
 
-use super::limits::{CHUNK_CHARS_MAX, MB, ROW_BYTES_MAX};
+use super::limits::{
+    CHUNK_CHARS_MAX, COLUMNS_MAX, EXPANSION_MAX, EXTRACTED_BYTES_MAX, MB, PDF_PAGES_MAX,
+    ROW_BYTES_MAX,
+};
 
 /// An input that cannot be used: where, why and what to do.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +46,40 @@ pub enum Problem {
     Json(String),
     #[error("item at index {0}: {1}")]
     Item(usize, Box<Problem>),
+    #[error(
+        "the table has a header but no rows; add a row, or a first line that names the columns"
+    )]
+    NoRows,
+    #[error(
+        "cell {0} has no column in the header; name the column or, in CSV, put double quotes \
+         around a cell that holds the separator"
+    )]
+    ExtraCell(usize),
+    #[error("the row has more than {COLUMNS_MAX} cells; remove those that the prompt does not use")]
+    TooManyCells,
+    #[error("a quoted cell is not closed properly; close it, and write a quote inside it as \"\"")]
+    OpenQuote,
+    #[error("this format cannot be read; save it as {0}")]
+    Unsupported(&'static str),
+    #[error(
+        "not a readable {format} file ({detail:.200}); check its extension, or export it again"
+    )]
+    Damaged { format: &'static str, detail: String },
+    #[error("the file is protected by a password; save a copy without one")]
+    Encrypted,
+    #[error(
+        "the PDF holds no text, so it may be a scan; run OCR on it first, for example with ocrmypdf"
+    )]
+    Scan,
+    #[error("{what} exceeds the limit of {} MB; split it into smaller files", .limit / MB)]
+    TooLarge { what: &'static str, limit: usize },
+    #[error("the PDF has more than {PDF_PAGES_MAX} pages or {} MB of text; split it into smaller files", EXTRACTED_BYTES_MAX / MB)]
+    PdfTooLong,
+    #[error(
+        "the file expands to over {EXPANSION_MAX} times its size, like an archive bomb; if it is \
+         genuine, convert it to text or JSONL"
+    )]
+    Bomb,
 }
 
 /// An [`InputError`] that still lacks its name, which the readers do not know.
@@ -54,6 +91,10 @@ pub(super) struct Fault {
 }
 
 impl Problem {
+    pub(super) fn damaged(format: &'static str, detail: impl ToString) -> Self {
+        Self::Damaged { format, detail: detail.to_string() }
+    }
+
     pub(super) fn at(self, line: u64) -> Fault {
         Fault { line: Some(line), problem: self }
     }

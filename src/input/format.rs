@@ -1,52 +1,110 @@
 //! Picks the reader for an input.
 
+use std::io::{Cursor, Read};
 use std::path::Path;
 
 use serde::de::IgnoredAny;
 
-use super::error::Fault;
+use super::error::{Fault, Problem};
 use super::limits::ROW_BYTES_MAX;
 use super::source::{Kind, ReadOptions, RowReader};
+use super::split::Chunks;
 use super::text::{Bytes, Text};
-use super::{json, split};
+use super::{extract, json, table};
+
+const PDF_SIGNATURE: &[u8] = b"%PDF-";
 
 #[derive(Clone, Copy)]
 pub enum Format {
     Text,
+    Html,
+    Pdf,
+    Docx,
     JsonLines,
+    Json,
+    Csv,
+    Tsv,
+    Xlsx,
+    Unsupported { instead: &'static str },
 }
+
+type Opened = Result<(Kind, Box<dyn RowReader>), Fault>;
 
 impl Format {
     pub fn of_name(name: &str) -> Option<Self> {
         let extension = Path::new(name).extension()?.to_str()?.to_ascii_lowercase();
         Some(match extension.as_str() {
             "txt" | "text" | "md" | "markdown" => Self::Text,
+            "html" | "htm" | "xhtml" => Self::Html,
+            "pdf" => Self::Pdf,
+            "docx" => Self::Docx,
             "jsonl" | "ndjson" => Self::JsonLines,
+            "json" => Self::Json,
+            "csv" => Self::Csv,
+            "tsv" => Self::Tsv,
+            "xlsx" | "xlsm" => Self::Xlsx,
+            "doc" | "odt" | "rtf" | "pages" => Self::Unsupported { instead: "DOCX or PDF" },
+            "ppt" | "pptx" | "odp" => Self::Unsupported { instead: "PDF" },
+            "xls" | "xlsb" | "ods" | "numbers" | "parquet" => {
+                Self::Unsupported { instead: "xlsx or CSV" }
+            }
             _ => return None,
         })
     }
+}
 
-    /// Two lines are tried, so that a broken first row is reported, not summarised as prose.
-    fn of_content(text: &mut Text) -> Result<Self, Fault> {
-        if !text.peek(1)?.trim_start().starts_with('{') {
-            return Ok(Self::Text);
-        }
-        let mut lines = text.peek(ROW_BYTES_MAX)?.trim_start().lines().take(2);
-        let is_object =
-            |line: &str| line.starts_with('{') && serde_json::from_str::<IgnoredAny>(line).is_ok();
-        Ok(if lines.any(is_object) { Self::JsonLines } else { Self::Text })
+pub fn open(name: &str, bytes: Bytes, options: &ReadOptions) -> Opened {
+    let encoding = options.encoding()?;
+    let decode = |bytes| Text::decode(bytes, encoding);
+    match Format::of_name(name) {
+        Some(Format::Text) => document(decode(bytes)?, options),
+        Some(Format::Html) => document(extract::html(decode(bytes)?)?.into(), options),
+        Some(Format::Pdf) => document(extract::pdf(name, bytes)?.into(), options),
+        Some(Format::Docx) => document(extract::docx(bytes)?.into(), options),
+        Some(Format::JsonLines) => rows(json::Lines::new(decode(bytes)?)),
+        Some(Format::Json) => rows(json::Array::new(decode(bytes)?)),
+        Some(Format::Csv) => rows(table::csv(name, decode(bytes)?, b",;\t|")?),
+        Some(Format::Tsv) => rows(table::csv(name, decode(bytes)?, b"\t")?),
+        Some(Format::Xlsx) => rows(table::xlsx(name, bytes)?),
+        Some(Format::Unsupported { instead }) => Err(Problem::Unsupported(instead).into()),
+        None => open_by_content(name, bytes, options),
     }
 }
 
-pub fn open(
-    name: &str,
-    bytes: Bytes,
-    options: &ReadOptions,
-) -> Result<(Kind, Box<dyn RowReader>), Fault> {
+/// Anything that is not plainly a PDF or JSON rows is a text.
+fn open_by_content(name: &str, mut bytes: Bytes, options: &ReadOptions) -> Opened {
+    let mut head = Vec::new();
+    bytes.by_ref().take(PDF_SIGNATURE.len() as u64).read_to_end(&mut head)?;
+    let is_pdf = head == PDF_SIGNATURE;
+    let bytes = Box::new(Cursor::new(head).chain(bytes));
+    if is_pdf {
+        return document(extract::pdf(name, bytes)?.into(), options);
+    }
     let mut text = Text::decode(bytes, options.encoding()?)?;
-    let format = Format::of_name(name).map_or_else(|| Format::of_content(&mut text), Ok)?;
-    Ok(match format {
-        Format::Text => (Kind::Document, Box::new(split::Chunks::new(text, options.chunk_size)?)),
-        Format::JsonLines => (Kind::Table, Box::new(json::Lines::new(text))),
-    })
+    let start = text.peek(1)?.trim_start();
+    if ["[", "{", "\""].into_iter().try_fold(start, strip_token).is_some() {
+        rows(json::Array::new(text))
+    } else if start.starts_with('{') && starts_with_json_lines(text.peek(ROW_BYTES_MAX)?) {
+        rows(json::Lines::new(text))
+    } else {
+        document(text, options)
+    }
+}
+
+fn strip_token<'a>(text: &'a str, token: &str) -> Option<&'a str> {
+    text.strip_prefix(token).map(str::trim_start)
+}
+
+/// Two lines are tried, so that a broken first row is reported, not summarised as prose.
+fn starts_with_json_lines(text: &str) -> bool {
+    let mut lines = text.trim_start().lines().take(2);
+    lines.any(|line| line.starts_with('{') && serde_json::from_str::<IgnoredAny>(line).is_ok())
+}
+
+fn document(text: Text, options: &ReadOptions) -> Opened {
+    Ok((Kind::Document, Box::new(Chunks::new(text, options.chunk_size)?)))
+}
+
+fn rows(reader: impl RowReader + 'static) -> Opened {
+    Ok((Kind::Table, Box::new(reader)))
 }

@@ -3,19 +3,23 @@
 //! A [`Source`] streams the rows of one input: a table's records or a document's chunks, each as
 //! one line of JSON. A [`Template`] turns a row into a prompt. `docs/inputs.md` is the manual.
 
+mod archive;
 mod columns;
 mod error;
+mod extract;
 mod format;
 mod json;
 mod limits;
 mod paths;
 mod source;
 mod split;
+mod table;
 mod template;
 mod text;
 
 pub use columns::row_id;
 pub use error::{InputError, Problem};
+pub use extract::isolate_pdf_reading;
 pub use paths::open_paths;
 pub use source::{Kind, ReadOptions, Row, Source, document, items, open_reader};
 pub use template::{Template, TemplateError};

@@ -59,16 +59,20 @@ fn open_entry(entry: &DirEntry, options: &ReadOptions) -> Option<Opened> {
     // Links to folders are not followed, so no walk can loop.
     let reason = if entry.path().is_file() {
         match open_file(entry.path(), options) {
-            Err(InputError { problem: Problem::Empty, .. }) => "it is empty",
+            Err(InputError { problem: Problem::Empty, .. }) => "it is empty".into(),
+            Err(InputError {
+                problem: problem @ (Problem::NoRows | Problem::Unsupported(_)),
+                ..
+            }) => problem.to_string(),
             Err(InputError { problem: Problem::Binary, name, .. })
                 if Format::of_name(&name).is_none() =>
             {
-                "it is not text"
+                "it is not text".into()
             }
             opened => return Some(opened),
         }
     } else {
-        "it is not a regular file"
+        "it is not a regular file".into()
     };
     tracing::warn!("skipped {}: {reason}", entry.path().display());
     None

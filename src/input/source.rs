@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::iter;
+use std::panic::{self, AssertUnwindSafe};
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
@@ -52,7 +53,8 @@ pub fn open_reader(
     reader: Box<dyn Read + Send>,
     options: &ReadOptions,
 ) -> Result<Source, InputError> {
-    let (kind, reader) = format::open(name, reader, options).map_err(|fault| fault.named(name))?;
+    let opened = catching_panics(|| format::open(name, reader, options));
+    let (kind, reader) = opened.map_err(|fault| fault.named(name))?;
     Source::start(name, kind, reader)
 }
 
@@ -65,6 +67,12 @@ pub fn document(name: &str, text: String, options: &ReadOptions) -> Result<Sourc
 /// Makes a table of strings or objects.
 pub fn items(name: &str, items: Vec<serde_json::Value>) -> Result<Source, InputError> {
     Source::start(name, Kind::Table, Box::new(json::Items::new(items)))
+}
+
+/// A file that trips up a parser library must fail alone, not take the process with it.
+pub(super) fn catching_panics<T>(parse: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    panic::catch_unwind(AssertUnwindSafe(parse))
+        .unwrap_or_else(|_| Err(Problem::damaged("input", "its parser failed").into()))
 }
 
 impl Source {

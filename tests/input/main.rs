@@ -1,6 +1,12 @@
 //! Reading inputs and rendering prompts, through the public API.
 
+mod builders;
+mod documents;
 mod files;
+mod fuzz;
+mod hostile_templates;
+mod pdf_builder;
 mod splitting;
 mod support;
+mod tables;
 mod templates;

@@ -41,6 +41,7 @@ fn ordinary_jinja_works() {
             "1A,2B.",
         ),
         ("{% for k, v in user|items %}{{k}}={{v}};{% endfor %}", "z=1;name=猫;"),
+        ("{{customer_comment|split(' ')|last}}{{user.name|lines|length}}", "\"ok\"1"),
         ("{% for row in people %}{{row.name}}{% endfor %}", "xy"),
         ("{% for i in range(n) -%} {{i}} {%- endfor %}", "012"),
         ("{{note|default('-')}}{% if extra is defined %}{{extra}}{% endif %}{{n}}", "-3"),

@@ -1,5 +1,6 @@
 //! Rows that arrive as JSON.
 
+mod array;
 mod check;
 
 use std::io::{BufRead, Read};
@@ -9,6 +10,7 @@ use super::error::{Fault, Problem};
 use super::limits::ROW_BYTES_MAX;
 use super::source::{Row, RowReader};
 use super::text::Text;
+pub use array::Array;
 use check::check_row;
 
 /// JSON Lines. Rows keep their own text, so no number loses a digit.

@@ -3,26 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use minijinja::machinery::ast::{BinOpKind, CallArg, CallType, Expr, Stmt, UnaryOpKind};
-use minijinja::machinery::{Span, parse};
+use minijinja::machinery::Span;
+use minijinja::machinery::ast::{BinOpKind, CallArg, CallType, Expr, Stmt};
 use minijinja::{Environment, tests};
 
 use super::error::TemplateError;
 use super::sandbox::Meter;
-use super::shape::{check_shape, unsupported};
+use super::shape::unsupported;
+use super::syntax::{is_path, start_of, step, variable_name};
 
-const TEXT_FILTERS: [&str; 10] = [
-    "capitalize",
-    "indent",
-    "lines",
-    "lower",
-    "replace",
-    "split",
-    "string",
-    "title",
-    "trim",
-    "upper",
-];
 /// Filters whose arguments may be large, because the fuel pays for each use of them.
 const PAYING_FILTERS: [&str; 5] = ["d", "default", "format", "join", "replace"];
 const VARIABLES_MAX: usize = 256;
@@ -49,9 +38,11 @@ impl Variables {
 }
 
 /// Returns the source with meters inserted, line for line, and the variables that it reads.
-pub fn analyse(source: &str, jinja: &Environment) -> Result<(String, Variables), TemplateError> {
-    check_shape(source, jinja.syntax())?;
-    let tree = parse(source, "prompt", jinja.syntax().clone())?;
+pub fn analyse(
+    source: &str,
+    tree: &Stmt,
+    jinja: &Environment,
+) -> Result<(String, Variables), TemplateError> {
     let mut walk = Walk {
         source,
         jinja,
@@ -59,7 +50,7 @@ pub fn analyse(source: &str, jinja: &Environment) -> Result<(String, Variables),
         optional: HashSet::from(["loop".into()]),
         insertions: Vec::new(),
     };
-    walk.statement(&tree)?;
+    walk.statement(tree)?;
 
     for column in &mut walk.variables.columns {
         column.required &= !walk.optional.contains(&column.name);
@@ -219,7 +210,13 @@ impl Walk<'_> {
         if matches!(name, "d" | "default") {
             self.optional.extend(variable_name(input).map(Arc::from));
         }
-        self.operand(input, if TEXT_FILTERS.contains(&name) { Meter::Text } else { Meter::Value })
+        let meter = match name {
+            "capitalize" | "indent" | "lower" | "replace" | "string" | "title" | "trim"
+            | "upper" => Meter::Text,
+            "lines" | "split" => Meter::Pieces,
+            _ => Meter::Value,
+        };
+        self.operand(input, meter)
     }
 
     fn arguments(&mut self, arguments: &[CallArg], meter: Meter) -> Walked {
@@ -255,56 +252,4 @@ impl Walk<'_> {
         columns.push(Variable { name: name.into(), required });
         Ok(())
     }
-}
-
-/// Splits `parent.key` or `parent["key"]`.
-fn step<'e>(expr: &'e Expr) -> Option<(&'e Expr<'e>, &'e str)> {
-    match expr {
-        Expr::GetAttr(get) => Some((&get.expr, get.name)),
-        Expr::GetItem(get) => match &get.subscript_expr {
-            Expr::Const(key) => Some((&get.expr, key.value.as_str()?)),
-            _ => None,
-        },
-        _ => None,
-    }
-}
-
-/// A variable and any fixed steps from it, which cost nothing to follow.
-fn is_path(expr: &Expr) -> bool {
-    matches!(expr, Expr::Var(_)) || step(expr).is_some_and(|(parent, _)| is_path(parent))
-}
-
-/// The name in `name`, `row.name` or `row["name"]`.
-fn variable_name<'e>(expr: &'e Expr) -> Option<&'e str> {
-    match (expr, step(expr)) {
-        (Expr::Var(variable), _) if variable.id != "row" => Some(variable.id),
-        (_, Some((Expr::Var(parent), key))) if parent.id == "row" => Some(key),
-        _ => None,
-    }
-}
-
-/// Where an expression's text begins; its own span may leave out its first operand. The filters
-/// of a `set` block have no beginning.
-fn start_of(expr: &Expr, source: &str) -> Option<usize> {
-    let own = expr.span().start_offset as usize;
-    let first = match expr {
-        Expr::Filter(filter) => filter.expr.as_ref()?,
-        Expr::Test(test) => &test.expr,
-        Expr::GetAttr(get) => &get.expr,
-        Expr::GetItem(get) => &get.expr,
-        Expr::Slice(slice) => &slice.expr,
-        Expr::Call(call) => &call.expr,
-        Expr::BinOp(operation) => &operation.left,
-        Expr::Compare(chain) => &chain.expr,
-        Expr::IfExpr(choice) => &choice.true_expr,
-        // The negation in `a not in b` and `a is not b` has no prefix.
-        Expr::UnaryOp(operation) if matches!(operation.op, UnaryOpKind::Not) => {
-            let inner = start_of(&operation.expr, source)?;
-            let prefixed = source[own..].starts_with("not");
-            return Some(if prefixed { own.min(inner) } else { inner });
-        }
-        Expr::Tuple(tuple) if !tuple.items.is_empty() => &tuple.items[0],
-        _ => return Some(own),
-    };
-    start_of(first, source)
 }

@@ -2,16 +2,22 @@
 
 mod analysis;
 mod error;
+mod plain;
 mod sandbox;
 mod scope;
 mod shape;
+mod syntax;
 
+use std::panic::{self, AssertUnwindSafe};
+
+use minijinja::machinery::parse;
 use minijinja::{Environment, ErrorKind};
 
 use super::limits::{PROMPT_BYTES_MAX, TEMPLATE_BYTES_MAX};
 use super::source::Kind;
 use analysis::Variables;
 pub use error::TemplateError;
+use plain::Plain;
 use scope::Record;
 
 const SUMMARISE: &str = "Summarise the following text concisely, keeping its key facts.";
@@ -22,26 +28,34 @@ const NAME: &str = "prompt";
 pub struct Template {
     kind: Kind,
     /// Absent for a table whose rows are prompts already.
-    jinja: Option<(Environment<'static>, Variables)>,
+    compiled: Option<Compiled>,
+}
+
+#[derive(Debug)]
+struct Compiled {
+    jinja: Environment<'static>,
+    variables: Variables,
+    plain: Option<Plain>,
 }
 
 impl Template {
     /// Without a source, documents are summarised and tables send their `prompt` column.
     pub fn new(source: Option<&str>, kind: Kind) -> Result<Self, TemplateError> {
         let source = source.or((kind == Kind::Document).then_some(SUMMARISE));
-        Ok(Self { kind, jinja: source.map(compile).transpose()? })
+        Ok(Self { kind, compiled: source.map(Compiled::new).transpose()? })
     }
 
     pub fn render(&self, row_json: &str) -> Result<String, TemplateError> {
         let record = Record::parse(row_json)?;
-        let prompt = match &self.jinja {
+        let prompt = match &self.compiled {
             None => record
                 .text_of("prompt")?
-                .ok_or_else(|| TemplateError::NoPrompt { columns: record.names() })?,
-            Some((jinja, variables)) if variables.is_empty() => {
-                self.append_text(evaluate(jinja, variables, &record)?, &record)?
+                .ok_or_else(|| TemplateError::NoPrompt { columns: record.names() })?
+                .into_owned(),
+            Some(compiled) if compiled.variables.is_empty() => {
+                self.append_text(compiled.evaluate(&record)?, &record)?
             }
-            Some((jinja, variables)) => evaluate(jinja, variables, &record)?,
+            Some(compiled) => compiled.evaluate(&record)?,
         };
         if prompt.len() > PROMPT_BYTES_MAX {
             return Err(TemplateError::PromptTooLarge);
@@ -56,7 +70,7 @@ impl Template {
     /// not take, and a prompt that would be the same for every row.
     pub fn check_first_row(&self, row_json: &str) -> Result<(), TemplateError> {
         let record = Record::parse(row_json)?;
-        if let Some((_, variables)) = &self.jinja {
+        if let Some(Compiled { variables, .. }) = &self.compiled {
             record.require(variables)?;
             if !variables.is_empty() && !record.supplies_any(variables) {
                 return Err(TemplateError::NoColumn { columns: record.names() });
@@ -71,29 +85,37 @@ impl Template {
             return Err(TemplateError::NoColumn { columns: record.names() });
         };
         let prompt = prompt.trim_end_matches(['\r', '\n']);
-        Ok(if prompt.is_empty() { text } else { [prompt, "\n\n", &text].concat() })
+        Ok(if prompt.is_empty() { text.into_owned() } else { [prompt, "\n\n", &text].concat() })
     }
 }
 
-fn compile(source: &str) -> Result<(Environment<'static>, Variables), TemplateError> {
-    if source.len() > TEMPLATE_BYTES_MAX {
-        return Err(TemplateError::TooLarge);
-    }
-    let mut jinja = sandbox::environment()?;
-    let (metered, variables) = analysis::analyse(source, &jinja)?;
-    jinja.add_template_owned(NAME, metered)?;
-    Ok((jinja, variables))
-}
-
-fn evaluate(
-    jinja: &Environment,
-    variables: &Variables,
-    record: &Record,
-) -> Result<String, TemplateError> {
-    jinja.get_template(NAME)?.render(record.scope(variables)?).or_else(|error| {
-        if error.kind() == ErrorKind::UndefinedError {
-            record.require(variables)?;
+impl Compiled {
+    fn new(source: &str) -> Result<Self, TemplateError> {
+        if source.len() > TEMPLATE_BYTES_MAX {
+            return Err(TemplateError::TooLarge);
         }
-        Err(error.into())
-    })
+        let mut jinja = sandbox::environment()?;
+        shape::check_shape(source, jinja.syntax())?;
+        let tree = parse(source, NAME, jinja.syntax().clone())?;
+        let (metered, variables) = analysis::analyse(source, &tree, &jinja)?;
+        jinja.add_template_owned(NAME, metered)?;
+        Ok(Self { jinja, variables, plain: Plain::of(&tree) })
+    }
+
+    fn evaluate(&self, record: &Record) -> Result<String, TemplateError> {
+        if let Some(plain) = &self.plain
+            && let Some(prompt) = plain.fill(record)?
+        {
+            return Ok(prompt);
+        }
+        let (template, scope) = (self.jinja.get_template(NAME)?, record.scope(&self.variables)?);
+        // MiniJinja panics on some misuses, such as `loop.cycle()`, which must fail only their row.
+        let rendered = panic::catch_unwind(AssertUnwindSafe(|| template.render(scope)));
+        rendered.unwrap_or_else(|_| Err(ErrorKind::InvalidOperation.into())).or_else(|error| {
+            if error.kind() == ErrorKind::UndefinedError {
+                record.require(&self.variables)?;
+            }
+            Err(error.into())
+        })
+    }
 }

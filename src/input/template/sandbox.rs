@@ -21,6 +21,7 @@ const BYTES_PER_FUEL: usize = 64;
 const FUEL: usize = 6 * PROMPT_BYTES_MAX / BYTES_PER_FUEL;
 const DEPTH_MAX: usize = ROW_DEPTH_MAX + 8;
 const ARGUMENT_FUEL_MAX: u64 = 32;
+const ARGUMENT_BYTES_MAX: usize = 64;
 const INDENT_MAX: usize = 16;
 
 /// Filters whose work can far exceed the sizes of their inputs, and that no prompt needs.
@@ -32,6 +33,8 @@ pub enum Meter {
     Value,
     /// Also makes it the text that printing it would give.
     Text,
+    /// Also charges as if each byte of that text became a list's item, before `split` builds it.
+    Pieces,
     /// Also refuses a large one: filters such as `select` use an argument once for each item.
     Argument,
 }
@@ -41,15 +44,20 @@ impl Meter {
         match self {
             Self::Value => "_value",
             Self::Text => "_text",
+            Self::Pieces => "_pieces",
             Self::Argument => "_argument",
         }
     }
 
     fn apply(self, state: &State, value: Value) -> Result<Value, Error> {
         let fuel = charge(state, &value, 0)?;
+        let is_large = fuel > ARGUMENT_FUEL_MAX || text_bytes(&value) > ARGUMENT_BYTES_MAX;
         match self {
             Self::Text => as_text(value),
-            Self::Argument if fuel > ARGUMENT_FUEL_MAX => Err(ErrorKind::OutOfFuel.into()),
+            Self::Pieces => {
+                state.consume_fuel(fuel * size_of::<Value>() as u64).and(as_text(value))
+            }
+            Self::Argument if is_large => Err(ErrorKind::OutOfFuel.into()),
             // Lazy sequences wrap one another, to a depth that `charge` cannot see.
             _ if value.kind() == ValueKind::Iterable => Ok(value.try_iter()?.collect()),
             _ => Ok(value),
@@ -68,7 +76,7 @@ pub fn environment() -> Result<Environment<'static>, Error> {
     jinja.set_formatter(|out, _, value| Ok(write!(out, "{}", as_text(value.clone())?)?));
     jinja.add_filter("tojson", tojson);
     REMOVED_FILTERS.into_iter().for_each(|name| jinja.remove_filter(name));
-    for meter in [Meter::Value, Meter::Text, Meter::Argument] {
+    for meter in [Meter::Value, Meter::Text, Meter::Pieces, Meter::Argument] {
         jinja.add_filter(meter.filter(), move |state: &State, value| meter.apply(state, value));
     }
     Ok(jinja)
@@ -89,7 +97,7 @@ fn charge(state: &State, value: &Value, depth: usize) -> Result<u64, Error> {
     if depth > DEPTH_MAX {
         return Err(ErrorKind::OutOfFuel.into());
     }
-    let mut fuel = 1 + (value.as_str().map_or(0, str::len) / BYTES_PER_FUEL) as u64;
+    let mut fuel = 1 + (text_bytes(value) / BYTES_PER_FUEL) as u64;
     state.consume_fuel(fuel)?;
     if let Some(object) = value.as_object() {
         for item in object.try_iter().into_iter().flatten() {
@@ -100,6 +108,10 @@ fn charge(state: &State, value: &Value, depth: usize) -> Result<u64, Error> {
         }
     }
     Ok(fuel)
+}
+
+fn text_bytes(value: &Value) -> usize {
+    value.as_str().map_or(0, str::len)
 }
 
 /// Replaces the built-in filter, which escapes for HTML and indents without bound.

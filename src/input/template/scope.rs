@@ -1,5 +1,6 @@
 //! What a template sees of a row.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use minijinja::Value;
@@ -36,12 +37,12 @@ impl<'a> Record<'a> {
     }
 
     /// A column as `{{name}}` would print it.
-    pub fn text_of(&self, name: &str) -> Result<Option<String>, TemplateError> {
+    pub fn text_of(&self, name: &str) -> Result<Option<Cow<'a, str>>, TemplateError> {
         let Some(raw) = self.find(name) else { return Ok(None) };
         Ok(Some(if raw.get().starts_with('"') {
-            serde_json::from_str(raw.get())?
+            to_text(raw)?
         } else {
-            sandbox::as_text(to_value(raw, 1)?)?.to_string()
+            sandbox::as_text(to_value(raw, 1)?)?.to_string().into()
         }))
     }
 
@@ -93,9 +94,7 @@ fn to_value(raw: &RawValue, depth: usize) -> Result<Value, TemplateError> {
     }
     let json = raw.get();
     Ok(match json.as_bytes() {
-        [b'"', inner @ .., b'"'] if memchr::memchr(b'\\', inner).is_none() => {
-            Value::from(&json[1..json.len() - 1])
-        }
+        [b'"', ..] => Value::from(to_text(raw)?),
         [b'{', ..] => to_map(&serde_json::from_str(json)?, depth)?,
         [b'[', ..] => {
             let items: Vec<&RawValue> = serde_json::from_str(json)?;
@@ -108,6 +107,14 @@ fn to_value(raw: &RawValue, depth: usize) -> Result<Value, TemplateError> {
             .or_else(|_| json.parse::<i128>().map(Value::from))
             .unwrap_or_else(|_| Value::from(json)),
         _ => serde_json::from_str(json)?,
+    })
+}
+
+fn to_text(string: &RawValue) -> Result<Cow<'_, str>, TemplateError> {
+    let json = string.get();
+    Ok(match memchr::memchr(b'\\', json.as_bytes()) {
+        None => Cow::Borrowed(&json[1..json.len() - 1]),
+        Some(_) => Cow::Owned(serde_json::from_str(json)?),
     })
 }
 

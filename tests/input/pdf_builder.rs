@@ -1,0 +1,30 @@
+//! Shared with the test of isolated reading, which is a program of its own.
+
+/// A one-page PDF. Its content may draw `/X`, the first of `forms`, each of which may draw the next.
+pub fn pdf(content: &str, forms: &[&str]) -> Vec<u8> {
+    let resources =
+        |form: usize| format!("/Resources<</Font<</F 4 0 R>>/XObject<</X {form} 0 R>>>>");
+    let stream = |head: &str, data: &str| {
+        format!("<<{head}/Length {}>>\nstream\n{data}\nendstream", data.len())
+    };
+    let mut objects = vec![
+        "<</Type/Catalog/Pages 2 0 R>>".to_owned(),
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>".to_owned(),
+        format!("<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 5 0 R{}>>", resources(6)),
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>".to_owned(),
+        stream("", content),
+    ];
+    for form in forms {
+        let head = format!("/Subtype/Form/BBox[0 0 600 800]{}", resources(objects.len() + 2));
+        objects.push(stream(&head, form));
+    }
+    let (mut file, mut index) = ("%PDF-1.4\n".to_owned(), "0000000000 65535 f \n".to_owned());
+    for (number, object) in (1..).zip(&objects) {
+        index += &format!("{:010} 00000 n \n", file.len());
+        file += &format!("{number} 0 obj\n{object}\nendobj\n");
+    }
+    let (size, start) = (objects.len() + 1, file.len());
+    format!("{file}xref\n0 {size}\n{index}trailer\n<</Size {size}/Root 1 0 R>>\nstartxref\n{start}\n%%EOF").into()
+}
+
+pub const HELLO: &str = "BT /F 12 Tf 70 700 Td (Hello there.) Tj ET";
