@@ -1,7 +1,23 @@
 //! Jobs, chunks, messages and their pure transitions. No I/O: time is passed in.
 
+mod chunk;
+mod ids;
+mod job;
+mod message;
+mod money;
 mod outcome;
+mod quota;
+mod spec;
+mod tenant;
 mod time;
 
-pub use outcome::{Failure, Outcome, QuotaHint, Usage, code};
-pub use time::Timestamp;
+pub use chunk::*;
+pub use ids::*;
+pub use job::*;
+pub use message::*;
+pub use money::*;
+pub use outcome::*;
+pub use quota::*;
+pub use spec::*;
+pub use tenant::*;
+pub use time::*;

@@ -18,12 +18,14 @@ pub mod code {
     pub const BAD_KEY: &str = "invalid_api_key";
     pub const NO_CREDIT: &str = "insufficient_quota";
     pub const UNKNOWN_MODEL: &str = "model_not_found";
+    pub const UNREACHABLE: &str = "provider_unreachable";
 
     pub const BAD_REQUEST: &str = "invalid_request";
     pub const CONTEXT_OVERFLOW: &str = "context_length_exceeded";
     pub const REFUSED: &str = "refused";
     pub const TRUNCATED: &str = "truncated";
 
+    pub const CHUNKS_FAILED: &str = "chunks_failed";
     pub const BAD_INPUT: &str = "invalid_input";
     pub const WORKER_LOST: &str = "worker_lost";
     pub const DEADLINE: &str = "deadline_exceeded";
@@ -32,8 +34,15 @@ pub mod code {
     pub const PAUSED: &str = "paused";
     pub const INTERRUPTED: &str = "interrupted";
     pub const BUDGET: &str = "budget";
-    pub const UNREACHABLE: &str = "provider_unreachable";
+    pub const OUTAGE: &str = "provider_outage";
     pub const UNKNOWN_PROVIDER: &str = "unknown_provider";
+
+    pub const RPM: &str = "rpm";
+    pub const TPM: &str = "tpm";
+    pub const CONCURRENCY: &str = "max_concurrency";
+    pub const SCHEDULED: &str = "run_at";
+    pub const USER_JOBS: &str = "jobs_per_user";
+    pub const WORKER: &str = "worker";
 }
 
 /// Why a call, a chunk or a job did not succeed.

@@ -4,12 +4,14 @@
 //! twice, late or out of order, and a call that reports an error may still have applied.
 
 mod blobs;
+mod clock;
 mod queue;
 mod store;
 
 use std::sync::Arc;
 
 pub use blobs::Blobs;
+pub use clock::{Clock, Dice};
 pub use queue::{DEAD_LETTER_QUEUE, Delivery, Depth, Outgoing, Queue, Receipt, Receive};
 pub use store::{Change, Durability, Expect, Key, Put, Record, Store, Version, Write, Written};
 

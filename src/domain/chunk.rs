@@ -1,0 +1,263 @@
+//! One position of a job, from its first claim to its answer or error.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, Failure, Job, Money, State, Timestamp, Usage, WorkerId, code};
+
+const BACKOFF_FIRST: Duration = Duration::from_millis(500);
+const BACKOFF_MAX: Duration = Duration::from_secs(120);
+
+/// The limiter does the real waiting. This only keeps one ever-refused request from spinning.
+const THROTTLED_BACKOFF_FIRST: Duration = Duration::from_millis(20);
+const THROTTLED_BACKOFF_MAX: Duration = Duration::from_secs(1);
+
+/// A chunk that has outlived this many workers is probably what kills them.
+const TAKEOVERS_MAX: u32 = 7;
+
+/// Bytes that lie in their record, or in a blob if they would make it large.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Payload {
+    Inline(Bytes),
+    Blob { name: String, len: u64 },
+}
+
+impl Payload {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Inline(bytes) => bytes.len() as u64,
+            Self::Blob { len, .. } => *len,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Chunk {
+    pub generation: u32,
+    /// The job's revision when this generation began. An older copy of the job knows nothing of it.
+    pub revision: u64,
+    pub state: ChunkState,
+    /// When its deadline began to run.
+    pub started_at: Option<Timestamp>,
+    pub attempts: u32,
+    pub throttles: u32,
+    pub takeovers: u32,
+    pub bill: Bill,
+    pub last_failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ChunkState {
+    Waiting { not_before: Timestamp },
+    Claimed { owner: WorkerId, until: Timestamp },
+    Settled(Settlement),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settlement {
+    pub verdict: Verdict,
+    /// A failed chunk keeps whatever was generated.
+    pub text: Option<Payload>,
+    /// The request that later jobs may find this answer by.
+    pub offered_as: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    Answered,
+    /// Answered by an earlier job, for nothing.
+    Reused,
+    Failed(Failure),
+    Canceled,
+}
+
+impl Verdict {
+    pub fn is_success(&self) -> bool {
+        matches!(self, Self::Answered | Self::Reused)
+    }
+}
+
+impl From<Verdict> for Settlement {
+    fn from(verdict: Verdict) -> Self {
+        Self { verdict, text: None, offered_as: None }
+    }
+}
+
+/// What a chunk's calls have cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bill {
+    /// Calls that were billed, or may have been.
+    pub calls: u32,
+    /// Those of them whose usage never became known.
+    pub unconfirmed_calls: u32,
+    pub usage: Usage,
+    pub cost: Money,
+}
+
+/// What a chunk needs next.
+#[derive(Debug, PartialEq)]
+pub enum Need {
+    /// To be folded into its job.
+    Report,
+    /// To be settled without a call.
+    Settle(Verdict),
+    /// To be left to this worker, if it is alive.
+    Respect(WorkerId),
+    /// To be taken from a worker that has held it for too long.
+    TakeOver,
+    Wait(Timestamp),
+    /// To have the worst case of one more call reserved in the job's budget.
+    Funds,
+    Call,
+    /// Nothing now. If that changes, the job sends a new message.
+    Nothing,
+}
+
+impl Chunk {
+    pub fn new(generation: u32, job: &Job) -> Self {
+        Self {
+            generation,
+            revision: job.revision,
+            state: ChunkState::Waiting { not_before: Timestamp(0) },
+            started_at: None,
+            attempts: 0,
+            throttles: 0,
+            takeovers: 0,
+            bill: Bill::default(),
+            last_failure: None,
+        }
+    }
+
+    pub fn settlement(&self) -> Option<&Settlement> {
+        match &self.state {
+            ChunkState::Settled(settlement) => Some(settlement),
+            ChunkState::Waiting { .. } | ChunkState::Claimed { .. } => None,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.settlement()?.verdict {
+            Verdict::Failed(failure) => Some(failure),
+            Verdict::Answered | Verdict::Reused | Verdict::Canceled => None,
+        }
+    }
+
+    pub fn need(&self, index: u32, job: &Job, now: Timestamp) -> Need {
+        let Some(ticket) = job.open.get(index).filter(|open| open.generation == self.generation)
+        else {
+            return Need::Nothing;
+        };
+        let not_before = match self.state {
+            ChunkState::Settled(_) => return Need::Report,
+            ChunkState::Claimed { owner, until } if now < until => return Need::Respect(owner),
+            ChunkState::Claimed { .. } => return Need::TakeOver,
+            ChunkState::Waiting { not_before } => not_before,
+        };
+        match job.state {
+            State::Active => {}
+            State::Halted(_) => return Need::Settle(Verdict::Canceled),
+            State::Paused(_) | State::Succeeded | State::Failed(_) => return Need::Nothing,
+        }
+
+        let deadline = self.deadline(job);
+        if let Some(failure) = self.hopeless(job, deadline.is_some_and(|at| at <= now)) {
+            Need::Settle(Verdict::Failed(failure))
+        } else if now < not_before {
+            Need::Wait(deadline.map_or(not_before, |deadline| deadline.min(not_before)))
+        } else if job.is_capped() && self.bill.calls >= ticket.calls_funded {
+            Need::Funds
+        } else {
+            Need::Call
+        }
+    }
+
+    /// Time spent paused does not count: a resume starts the clock again.
+    pub fn deadline(&self, job: &Job) -> Option<Timestamp> {
+        Some(self.started_at?.max(job.resumed.at) + job.terms.chunk_deadline?)
+    }
+
+    fn hopeless(&self, job: &Job, overdue: bool) -> Option<Failure> {
+        if self.attempts >= job.terms.max_attempts {
+            return self.last_failure.clone();
+        }
+        if self.takeovers >= TAKEOVERS_MAX {
+            let message = format!(
+                "{TAKEOVERS_MAX} workers died or hung while on this chunk; check their memory and logs, then retry"
+            );
+            return Some(Failure::new(code::WORKER_LOST, message));
+        }
+        let limit = job.terms.chunk_deadline.filter(|_| overdue)?.as_secs_f64();
+        let last =
+            self.last_failure.as_ref().map(|last| format!(" (last: {last})")).unwrap_or_default();
+        Some(Failure::new(
+            code::DEADLINE,
+            format!("no answer within the chunk deadline of {limit} s{last}"),
+        ))
+    }
+
+    pub fn started(self, now: Timestamp) -> Self {
+        Self { started_at: self.started_at.or(Some(now)), ..self }
+    }
+
+    pub fn claimed(self, owner: WorkerId, now: Timestamp, hold: Duration) -> Self {
+        Self { state: ChunkState::Claimed { owner, until: now + hold }, ..self.started(now) }
+    }
+
+    pub fn settled(self, settlement: impl Into<Settlement>) -> Self {
+        Self { state: ChunkState::Settled(settlement.into()), last_failure: None, ..self }
+    }
+
+    /// Books a call that was billed, or may have been.
+    pub fn billed(mut self, usage: Option<Usage>, job: &Job) -> Self {
+        self.bill.calls += 1;
+        match usage {
+            Some(usage) => {
+                self.bill.usage += usage;
+                self.bill.cost += job.terms.price.map(|price| price.of(usage)).unwrap_or_default();
+            }
+            None => self.bill.unconfirmed_calls += 1,
+        }
+        self
+    }
+
+    /// Gives up the claim and spends no attempt: waiting is not failing.
+    pub fn released(self) -> Self {
+        self.waiting(Timestamp(0))
+    }
+
+    pub fn taken_over(self, job: &Job) -> Self {
+        Self { takeovers: self.takeovers + 1, ..self }.billed(None, job).released()
+    }
+
+    pub fn throttled(self, now: Timestamp) -> Self {
+        let backoff = doubled(THROTTLED_BACKOFF_FIRST, self.throttles).min(THROTTLED_BACKOFF_MAX);
+        Self { throttles: self.throttles + 1, ..self }.waiting(now + backoff)
+    }
+
+    /// Spends an attempt. `jitter` lies between 0 and 1.
+    pub fn failed_attempt(
+        self,
+        retry_after: Option<Duration>,
+        jitter: f64,
+        now: Timestamp,
+    ) -> Self {
+        let backoff =
+            doubled(BACKOFF_FIRST, self.attempts).min(BACKOFF_MAX).mul_f64(1.0 - jitter / 2.0);
+        let not_before = now + backoff.max(retry_after.unwrap_or_default());
+        Self { attempts: self.attempts + 1, ..self }.waiting(not_before)
+    }
+
+    pub fn noting(self, failure: Failure) -> Self {
+        Self { last_failure: Some(failure), ..self }
+    }
+
+    fn waiting(self, not_before: Timestamp) -> Self {
+        Self { state: ChunkState::Waiting { not_before }, ..self }
+    }
+}
+
+pub(super) fn doubled(first: Duration, times: u32) -> Duration {
+    first.saturating_mul(1 << times.min(20))
+}

@@ -1,0 +1,115 @@
+//! Names and hashes, each a distinct type that reads and writes as hexadecimal text.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize, de};
+
+macro_rules! hex_id {
+    ($(#[$doc:meta])* $name:ident($int:ty), prefix: $prefix:literal, digits: $digits:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name($int);
+
+        impl $name {
+            /// Keeps as many of the bits as the name has digits for.
+            pub fn from_bits(bits: $int) -> Self {
+                Self(bits >> (<$int>::BITS - 4 * $digits))
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, concat!($prefix, "{:0", $digits, "x}"), self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = MalformedId;
+
+            fn from_str(text: &str) -> Result<Self, MalformedId> {
+                text.strip_prefix($prefix)
+                    .filter(|digits| digits.len() == $digits && !digits.starts_with('+'))
+                    .and_then(|digits| <$int>::from_str_radix(digits, 16).ok())
+                    .map(Self)
+                    .ok_or(MalformedId { prefix: $prefix, digits: $digits })
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
+    };
+}
+
+hex_id!(JobId(u128), prefix: "job_", digits: 24);
+
+hex_id! {
+    /// Keys everything that belongs to one job. An idempotency key can give a deleted job's id to a
+    /// new job; nothing left of the old one then matches.
+    Nonce(u64), prefix: "", digits: 16
+}
+
+hex_id! {
+    /// One worker process.
+    WorkerId(u64), prefix: "", digits: 16
+}
+
+hex_id! {
+    /// One version of a job's plan.
+    PlanId(u64), prefix: "", digits: 16
+}
+
+hex_id! {
+    /// A cryptographic hash.
+    Digest(u128), prefix: "", digits: 32
+}
+
+impl Digest {
+    pub fn of(value: &impl Serialize) -> Self {
+        // Hashing one buffer is several times faster than hashing each field as it is written.
+        let mut encoded = Vec::with_capacity(2048);
+        rmp_serde::encode::write(&mut encoded, value).expect("writing to memory cannot fail");
+        blake3::hash(&encoded).into()
+    }
+}
+
+impl From<blake3::Hash> for Digest {
+    fn from(hash: blake3::Hash) -> Self {
+        Self(u128::from_be_bytes(std::array::from_fn(|byte| hash.as_bytes()[byte])))
+    }
+}
+
+impl From<Digest> for JobId {
+    fn from(digest: Digest) -> Self {
+        Self::from_bits(digest.0)
+    }
+}
+
+/// Exactly one job, and never a later one with the same id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobRef {
+    pub id: JobId,
+    pub nonce: Nonce,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected `{prefix}` and {digits} hexadecimal digits")]
+pub struct MalformedId {
+    prefix: &'static str,
+    digits: usize,
+}

@@ -1,0 +1,210 @@
+//! The step that moves a job on: fold in what happened, release what fits, end it when done.
+
+use std::time::Duration;
+
+use super::{Allowance, Dispatch, Event, Halt, Job, Planning, Reopening, State, Ticket, Turn};
+use crate::domain::{ChunkRef, Failure, Message, Task, Timestamp, code};
+
+/// What a job cannot know by itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub now: Timestamp,
+    /// How long whoever issues a message gets to send it, before it is issued again.
+    pub send_patience: Duration,
+    /// Whether few enough of the user's jobs are ahead of this one.
+    pub has_turn: bool,
+    /// What the tenant's budget leaves to this job, if there is one.
+    pub allowance: Option<Allowance>,
+}
+
+/// The caller commits the job together with `journal`, and only then sends `messages`.
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub journal: Vec<ChunkRef>,
+    pub messages: Vec<Message>,
+}
+
+impl Job {
+    /// Begins the next revision. A command may change it before it is advanced.
+    pub fn successor(&self) -> Self {
+        Self { revision: self.revision + 1, ..self.clone() }
+    }
+
+    pub fn is_unchanged_since(&self, earlier: &Self) -> bool {
+        self.journaled == earlier.journaled && *self == earlier.successor()
+    }
+
+    pub fn advance(
+        &mut self,
+        events: &[Event],
+        reopening: &Reopening,
+        context: &Context,
+    ) -> Effects {
+        let now = context.now;
+        self.tenant_capped = context.allowance.is_some();
+        let journal: Vec<_> = events.iter().filter_map(|event| self.apply(event, now)).collect();
+        self.journaled += journal.len() as u64;
+
+        if !self.has_ended() && self.terms.deadline.is_some_and(|deadline| deadline <= now) {
+            self.halt(Halt::Deadline);
+        }
+        self.reopen(reopening, context);
+        if self.turn == Turn::Awaited && context.has_turn {
+            self.turn = Turn::Taken;
+        }
+        if self.may_start(now) {
+            self.reissue_forgotten(context);
+            self.release(context);
+            self.ask_for_plan(now);
+        }
+        self.conclude();
+        self.let_go(now);
+        self.due = self.next_due(context);
+        Effects { journal, messages: self.issued_messages() }
+    }
+
+    /// How many more chunks the window and the budget allow.
+    pub fn room(&self, context: &Context) -> usize {
+        let has_turn = self.turn != Turn::Awaited || context.has_turn;
+        let in_window = self.window().saturating_sub(self.open.len());
+        if has_turn { in_window.min(self.affordable_calls(context)) } else { 0 }
+    }
+
+    fn may_start(&self, now: Timestamp) -> bool {
+        self.is_active()
+            && self.turn != Turn::Awaited
+            && self.terms.run_at.is_none_or(|run_at| run_at <= now)
+    }
+
+    fn reopen(&mut self, reopening: &Reopening, context: &Context) {
+        if matches!(self.state, State::Halted(_)) {
+            return;
+        }
+        let (fitting, left) =
+            reopening.failed.split_at(reopening.failed.len().min(self.room(context)));
+        for (failed, code) in fitting {
+            self.tally.uncount_failure(code, failed.index < self.positions());
+            self.open_chunk(failed.index, failed.generation + 1, context.now);
+            self.ever_reopened = true;
+            self.plan_again();
+            if self.has_ended() {
+                self.state = State::Active;
+            }
+        }
+        if let (Some(retrying), Some(searched_to)) = (&mut self.retrying, reopening.searched_to) {
+            retrying.start = left
+                .first()
+                .map_or(searched_to, |(failed, _)| failed.index.min(searched_to))
+                .max(retrying.start);
+        }
+        self.retrying
+            .take_if(|retrying| retrying.start >= retrying.end || self.tally.failures == 0);
+    }
+
+    /// A plan that is being made has seen the chunk as failed, and no longer holds.
+    pub(super) fn plan_again(&mut self) {
+        if self.origin.reduces || self.extent.is_none() {
+            self.planning = Planning::Needed;
+        }
+    }
+
+    /// Issues again what its issuer never confirmed, and a request for a plan that went unanswered.
+    fn reissue_forgotten(&mut self, context: &Context) {
+        let (revision, now) = (self.revision, context.now);
+        let plan = self.plan_dispatch();
+        for dispatch in self.dispatches_mut() {
+            if dispatch.check_at(context.send_patience) <= now
+                && (!dispatch.sent || Some(*dispatch) == plan)
+            {
+                *dispatch = dispatch.reissued(revision, now);
+            }
+        }
+    }
+
+    /// Earlier positions first: those that need funds, those of a retry, then new ones.
+    fn release(&mut self, context: &Context) {
+        self.fund_waiting_chunks(context);
+        if self.retrying.is_none() {
+            for _ in 0..self.room(context).min((self.chunks() - self.next) as usize) {
+                self.open_chunk(self.next, 0, context.now);
+                self.next += 1;
+            }
+        }
+        self.pause_if_out_of_money(context);
+    }
+
+    fn open_chunk(&mut self, index: u32, generation: u32, now: Timestamp) {
+        let dispatch = Dispatch::new(self.revision, now);
+        self.open
+            .0
+            .insert(index, Ticket { generation, dispatch, calls_funded: 1, needs_funds: false });
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.open.is_empty() && self.next == self.chunks() && self.retrying.is_none()
+    }
+
+    fn ask_for_plan(&mut self, now: Timestamp) {
+        if self.planning == Planning::Needed && self.is_drained() {
+            let dispatch = Dispatch::new(self.revision, now);
+            self.planning = Planning::Asked { asked_in: self.revision, dispatch };
+        }
+    }
+
+    fn conclude(&mut self) {
+        if self.has_ended() || !self.is_drained() || self.planning != Planning::Complete {
+            return;
+        }
+        let (failures, chunks) = (self.tally.failures, self.chunks());
+        let summary = format!("{failures} of {chunks} chunks failed");
+        self.state = match self.tally.commonest_error() {
+            _ if failures == 0 => State::Succeeded,
+            Some((error, count)) => State::Failed(Failure::new(
+                &error.code,
+                format!("{summary}, {count} with: {}", error.message),
+            )),
+            None => State::Failed(Failure::new(code::CHUNKS_FAILED, summary)),
+        };
+    }
+
+    /// A job at rest gives up its runner, and one that has ended its turn: a retry lines up again.
+    fn let_go(&mut self, now: Timestamp) {
+        self.runner = self.runner.filter(|_| self.is_active());
+        self.ended_at = self.has_ended().then(|| self.ended_at.unwrap_or(now));
+        if self.has_ended() && self.turn == Turn::Taken {
+            self.turn = Turn::Awaited;
+        }
+    }
+
+    pub(super) fn halt(&mut self, halt: Halt) {
+        self.state = State::Halted(halt);
+        self.retrying = None;
+        self.planning = Planning::Complete;
+    }
+
+    pub(super) fn dispatches_mut(&mut self) -> impl Iterator<Item = &mut Dispatch> {
+        let plan = match &mut self.planning {
+            Planning::Asked { dispatch, .. } => Some(dispatch),
+            Planning::Needed | Planning::Complete => None,
+        };
+        self.open.0.values_mut().map(|ticket| &mut ticket.dispatch).chain(plan)
+    }
+
+    fn issued_messages(&self) -> Vec<Message> {
+        if !self.is_active() {
+            return Vec::new();
+        }
+        let chunks = self.open.iter().map(|(index, ticket)| {
+            (ticket.dispatch, Task::Chunk(ChunkRef { index, generation: ticket.generation }))
+        });
+        let plan = match self.planning {
+            Planning::Asked { asked_in, dispatch } => Some((dispatch, Task::Plan { asked_in })),
+            Planning::Needed | Planning::Complete => None,
+        };
+        chunks
+            .chain(plan)
+            .filter(|(dispatch, _)| dispatch.revision == self.revision)
+            .map(|(_, task)| Message { job: self.reference(), revision: self.revision, task })
+            .collect()
+    }
+}

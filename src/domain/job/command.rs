@@ -1,0 +1,70 @@
+//! What people ask of a job. Repeating a command does no harm.
+
+use super::{Dispatch, Halt, Job, Resumed, State};
+use crate::domain::{Failure, Terms, Timestamp, WorkerId};
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Cancel,
+    Pause(Failure),
+    /// Go on, on these terms, with whichever workers serve the job's queue.
+    Resume(Terms),
+    /// The same, and run the failed chunks again.
+    Retry(Terms),
+    /// A retry by `run`, whatever state the job is in. With a `runner`, no other worker takes part.
+    Rerun {
+        terms: Terms,
+        runner: Option<WorkerId>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Rejected {
+    #[error("the job has already ended")]
+    Ended,
+    #[error("the job has failed; retry it to run its failed chunks again")]
+    Failed,
+    #[error("a canceled or expired job cannot run again; submit it anew")]
+    Halted,
+}
+
+impl Job {
+    pub fn obey(&mut self, command: &Command, now: Timestamp) -> Result<(), Rejected> {
+        match (command, &self.state) {
+            (Command::Cancel, State::Halted(Halt::Canceled)) => {}
+            (Command::Cancel | Command::Pause(_), _) if self.has_ended() => {
+                return Err(Rejected::Ended);
+            }
+            (Command::Cancel, _) => self.halt(Halt::Canceled),
+            (Command::Pause(_), State::Paused(_)) => {}
+            (Command::Pause(reason), _) => self.state = State::Paused(reason.clone()),
+
+            (_, State::Halted(_)) => return Err(Rejected::Halted),
+            (_, State::Succeeded) => {}
+            (Command::Resume(_), State::Failed(_)) => return Err(Rejected::Failed),
+            (Command::Resume(terms), _) => self.resume(terms, None, now),
+            (Command::Retry(terms), _) => self.retry(terms, None, now),
+            (Command::Rerun { terms, runner }, _) => self.retry(terms, *runner, now),
+        }
+        Ok(())
+    }
+
+    /// Workers drop the messages of a paused job, so everything open is sent anew.
+    fn resume(&mut self, terms: &Terms, runner: Option<WorkerId>, now: Timestamp) {
+        let revision = self.revision;
+        self.state = State::Active;
+        self.accept_terms(terms);
+        self.runner = runner;
+        self.waiting = None;
+        self.resumed = Resumed { revision, at: now };
+        self.dispatches_mut().for_each(|dispatch| *dispatch = Dispatch::new(revision, now));
+    }
+
+    fn retry(&mut self, terms: &Terms, runner: Option<WorkerId>, now: Timestamp) {
+        if self.has_ended() {
+            self.plan_again();
+        }
+        self.resume(terms, runner, now);
+        self.retrying = (self.tally.failures > 0).then_some(0..self.next);
+    }
+}

@@ -1,0 +1,154 @@
+//! What workers report to a job. Reports come late, twice and out of order: one that does not match
+//! the job as it now is changes nothing.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Job, Planning, State, Wait};
+use crate::domain::{Bill, ChunkRef, Failure, PlanId, Timestamp, Verdict, code};
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A worker has begun on the job.
+    Started,
+    Settled(Settled),
+    /// The messages that this revision issued are in the queue.
+    Sent {
+        revision: u64,
+    },
+    /// The sweeper has looked into an overdue chunk, and found its message `lost` or not.
+    Checked {
+        index: u32,
+        revision: u64,
+        lost: bool,
+    },
+    /// The chunk has made as many billable calls as were reserved for it.
+    OutOfFunds {
+        chunk: ChunkRef,
+        calls: u32,
+    },
+    Planned {
+        asked_in: u64,
+        planned: Planned,
+    },
+    Waiting(Wait),
+    /// A worker that knew the job at `revision` cannot go on until a person acts.
+    Blocked {
+        reason: Failure,
+        revision: u64,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Settled {
+    pub chunk: ChunkRef,
+    pub verdict: Verdict,
+    pub text_bytes: u64,
+    pub bill: Bill,
+}
+
+/// How many chunks a job has, and where they are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    pub plan: PlanId,
+    pub positions: u32,
+    pub chunks: u32,
+    /// Of the longest prompt, system text included.
+    pub prompt_bytes_max: u64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Planned {
+    /// `last` if nothing will be left to reduce once these chunks are answered.
+    Extended {
+        extent: Extent,
+        last: bool,
+    },
+    NothingMore,
+    Impossible(Failure),
+}
+
+/// Failed chunks to open again. Unlike an [`Event`], it holds only for the very version of the job
+/// that was current before the chunks were read.
+#[derive(Clone, Debug, Default)]
+pub struct Reopening {
+    /// Each with its error's code.
+    pub failed: Vec<(ChunkRef, String)>,
+    /// How far a retry's search has come.
+    pub searched_to: Option<u32>,
+}
+
+impl Job {
+    /// Returns the position, if any, that the event adds to the journal.
+    pub(super) fn apply(&mut self, event: &Event, now: Timestamp) -> Option<ChunkRef> {
+        match event {
+            Event::Started => self.started_at = self.started_at.or(Some(now)),
+            Event::Settled(settled) => return self.fold_in(settled, now),
+            Event::Sent { revision } => self.mark_sent(*revision),
+            Event::Checked { index, revision, lost } => {
+                self.mark_checked(*index, *revision, *lost, now)
+            }
+            Event::OutOfFunds { chunk, calls } => {
+                if let Some(ticket) = self.open.0.get_mut(&chunk.index) {
+                    ticket.needs_funds |=
+                        ticket.generation == chunk.generation && ticket.calls_funded <= *calls;
+                }
+            }
+            Event::Planned { asked_in, planned } => self.take_plan(*asked_in, planned),
+            Event::Waiting(wait) => self.waiting = Some(wait.clone()),
+            Event::Blocked { reason, revision } => {
+                // A call from before a resume says nothing about what has been fixed since.
+                if self.is_active() && *revision >= self.resumed.revision {
+                    self.state = State::Paused(reason.clone());
+                }
+            }
+        }
+        None
+    }
+
+    fn fold_in(&mut self, settled: &Settled, now: Timestamp) -> Option<ChunkRef> {
+        let ChunkRef { index, generation } = settled.chunk;
+        self.open.get(index).filter(|ticket| ticket.generation == generation)?;
+        self.open.0.remove(&index);
+
+        let is_position = index < self.positions();
+        self.tally.charge(settled.bill, self.worst_call());
+        self.tally.count(&settled.verdict, settled.text_bytes, is_position);
+        self.started_at = self.started_at.or(Some(now));
+        if settled.verdict == Verdict::Answered {
+            self.waiting.take_if(|wait| wait.reason.code == code::OUTAGE);
+        }
+        is_position.then_some(settled.chunk)
+    }
+
+    fn mark_sent(&mut self, revision: u64) {
+        for dispatch in self.dispatches_mut().filter(|dispatch| dispatch.revision == revision) {
+            dispatch.sent = true;
+        }
+    }
+
+    fn mark_checked(&mut self, index: u32, revision: u64, lost: bool, now: Timestamp) {
+        let Some(ticket) = self.open.0.get_mut(&index) else { return };
+        let dispatch = &mut ticket.dispatch;
+        if dispatch.revision == revision {
+            *dispatch =
+                if lost { dispatch.reissued(self.revision, now) } else { dispatch.checked(now) };
+        }
+    }
+
+    fn take_plan(&mut self, answers: u64, planned: &Planned) {
+        if !matches!(self.planning, Planning::Asked { asked_in, .. } if asked_in == answers) {
+            return;
+        }
+        self.planning = Planning::Complete;
+        match planned {
+            Planned::Extended { extent, last } => {
+                self.extent = Some(*extent);
+                if !last {
+                    self.planning = Planning::Needed;
+                }
+            }
+            Planned::NothingMore => {}
+            Planned::Impossible(failure) => self.state = State::Failed(failure.clone()),
+        }
+    }
+}

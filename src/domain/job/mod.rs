@@ -1,0 +1,254 @@
+//! The job record: small, and the only place where a job's state changes.
+
+mod advance;
+mod command;
+mod event;
+mod funds;
+mod open;
+mod tally;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::advance::{Context, Effects};
+pub use self::command::{Command, Rejected};
+pub use self::event::{Event, Extent, Planned, Reopening, Settled};
+pub use self::funds::{Allowance, Spending};
+pub use self::open::{Dispatch, OpenSet, Ticket};
+pub use self::tally::Tally;
+use super::{Digest, Failure, JobId, JobRef, Nonce, Terms, Timestamp, WorkerId};
+
+/// How often a halted job is looked at until its open chunks have settled.
+const HALTED_CHECK: Duration = Duration::from_secs(1);
+
+/// Chunks have one range of indices: first the input's positions, then each round of the reduce.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub nonce: Nonce,
+    pub origin: Origin,
+    pub terms: Terms,
+    /// Counts the changes to this record.
+    pub revision: u64,
+    pub state: State,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub resumed: Resumed,
+    /// The `run` process that has this job to itself, on a queue of its own.
+    pub runner: Option<WorkerId>,
+    pub turn: Turn,
+    pub waiting: Option<Wait>,
+    /// When the sweeper should advance the job, if nothing else has by then.
+    pub due: Option<Timestamp>,
+
+    /// `None` until the input has been split.
+    pub extent: Option<Extent>,
+    pub planning: Planning,
+    /// The next chunk to release.
+    pub next: u32,
+    pub open: OpenSet,
+    /// The chunks that a retry has yet to search for failures.
+    pub retrying: Option<Range<u32>>,
+    pub ever_reopened: bool,
+
+    pub tally: Tally,
+    /// How many entries the journal has.
+    pub journaled: u64,
+    /// Whether the tenant's budget bounds this job.
+    pub tenant_capped: bool,
+    /// What the tenant's account holds for this job.
+    pub accounted: Spending,
+}
+
+/// Who asked for a job, and how a repeat of the request finds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub tenant: String,
+    pub user_id: Option<String>,
+    pub created_at: Timestamp,
+    /// Of the whole request, input included.
+    pub fingerprint: Digest,
+    /// The slot that leads a repeat without an idempotency key to this job.
+    pub slot: Option<Digest>,
+    pub reduces: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    Active,
+    Paused(Failure),
+    Succeeded,
+    Failed(Failure),
+    /// Stopped for good. What is unfinished reads as canceled.
+    Halted(Halt),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Halt {
+    Canceled,
+    Deadline,
+}
+
+/// The last time that every open chunk was sent anew. Older messages are void.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resumed {
+    pub revision: u64,
+    pub at: Timestamp,
+}
+
+/// The job's place among its user's jobs, where the tenant limits how many run at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Turn {
+    Unlimited,
+    Awaited,
+    Taken,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Planning {
+    /// Ask for a plan once every chunk has settled.
+    Needed,
+    Asked {
+        asked_in: u64,
+        dispatch: Dispatch,
+    },
+    Complete,
+}
+
+/// What an active job is held up by.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wait {
+    pub reason: Failure,
+    /// Whoever still waits then says so again.
+    pub until: Timestamp,
+}
+
+impl Job {
+    pub fn new(reference: JobRef, origin: Origin, terms: Terms) -> Self {
+        Self {
+            id: reference.id,
+            nonce: reference.nonce,
+            origin,
+            terms,
+            revision: 0,
+            state: State::Active,
+            started_at: None,
+            ended_at: None,
+            resumed: Resumed::default(),
+            runner: None,
+            turn: Turn::Unlimited,
+            waiting: None,
+            due: None,
+            extent: None,
+            planning: Planning::Needed,
+            next: 0,
+            open: OpenSet::default(),
+            retrying: None,
+            ever_reopened: false,
+            tally: Tally::default(),
+            journaled: 0,
+            tenant_capped: false,
+            accounted: Spending::default(),
+        }
+    }
+
+    /// For an input that was split before the job was stored.
+    pub fn with_extent(self, extent: Extent) -> Self {
+        let planning = if self.origin.reduces { Planning::Needed } else { Planning::Complete };
+        Self { extent: Some(extent), planning, ..self }
+    }
+
+    pub fn reference(&self) -> JobRef {
+        JobRef { id: self.id, nonce: self.nonce }
+    }
+
+    pub fn positions(&self) -> u32 {
+        self.extent.map_or(0, |extent| extent.positions)
+    }
+
+    pub fn chunks(&self) -> u32 {
+        self.extent.map_or(0, |extent| extent.chunks)
+    }
+
+    /// Where its messages go.
+    pub fn queue(&self) -> String {
+        self.runner.map_or_else(|| self.terms.queue.clone(), |_| format!("run-{}", self.nonce))
+    }
+
+    /// The window is what bounds a job's calls across a fleet. A runner bounds them with its own
+    /// slots, so its window can be wider and have the next chunks ready.
+    pub fn window(&self) -> usize {
+        self.terms.concurrency as usize * if self.runner.is_some() { 2 } else { 1 }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state == State::Active
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !matches!(self.state, State::Active | State::Paused(_))
+    }
+
+    /// It has ended, and no result is still to come.
+    pub fn is_final(&self) -> bool {
+        self.has_ended() && self.open.is_empty()
+    }
+
+    /// Whether a retry could search on at once.
+    pub fn is_searching(&self) -> bool {
+        self.retrying.is_some()
+            && self.state == State::Active
+            && self.open.len() < self.window()
+            && !self.is_capped()
+    }
+
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.ended_at.filter(|_| self.is_final()).map(|ended_at| ended_at + self.terms.retention)
+    }
+
+    pub fn current_wait(&self, now: Timestamp) -> Option<&Wait> {
+        self.waiting.as_ref().filter(|wait| self.state == State::Active && now < wait.until)
+    }
+
+    /// The open chunks that the sweeper should look into.
+    pub fn overdue(&self, now: Timestamp) -> impl Iterator<Item = (u32, &Ticket)> {
+        self.open.iter().filter(move |(_, ticket)| match self.state {
+            State::Halted(_) => true,
+            State::Active if ticket.dispatch.sent && !ticket.needs_funds => {
+                ticket.dispatch.check_at(Duration::ZERO) <= now
+            }
+            _ => false,
+        })
+    }
+
+    fn next_due(&self, context: &Context) -> Option<Timestamp> {
+        match self.state {
+            State::Active => self.next_check(context).into_iter().chain(self.terms.deadline).min(),
+            State::Paused(_) => self.terms.deadline,
+            _ if self.is_final() => self.expires_at(),
+            _ => Some(context.now + HALTED_CHECK),
+        }
+    }
+
+    fn next_check(&self, context: &Context) -> Option<Timestamp> {
+        let Context { now, send_patience, .. } = *context;
+        let tickets = self.open.iter().filter(|(_, ticket)| !ticket.needs_funds);
+        let dispatches = tickets.map(|(_, ticket)| ticket.dispatch).chain(self.plan_dispatch());
+        let checks = dispatches.map(|dispatch| dispatch.check_at(send_patience));
+        let start = self.terms.run_at.filter(|run_at| now < *run_at);
+        // Whoever began the search goes on with it; this is for when they die.
+        let search =
+            (self.retrying.is_some() && self.room(context) > 0).then(|| now + send_patience);
+        let funds = self.waits_for_other_jobs(context).then(|| now + send_patience);
+        checks.chain(start).chain(search).chain(funds).min()
+    }
+
+    fn plan_dispatch(&self) -> Option<Dispatch> {
+        match self.planning {
+            Planning::Asked { dispatch, .. } => Some(dispatch),
+            Planning::Needed | Planning::Complete => None,
+        }
+    }
+}

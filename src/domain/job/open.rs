@@ -1,0 +1,115 @@
+//! The chunks that a job has released and not yet seen settled. Never more than its window.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::Timestamp;
+use crate::domain::chunk::doubled;
+
+/// How long a sent message may go without effect before the sweeper looks into it.
+const FIRST_CHECK: Duration = Duration::from_secs(30);
+const CHECK_INTERVAL_MAX: Duration = Duration::from_secs(3600);
+
+/// A job's record of the latest message that it issued for some task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dispatch {
+    /// The revision that issued the message.
+    pub revision: u64,
+    /// Until this is set, the issuer may have died before sending.
+    pub sent: bool,
+    since: Timestamp,
+    checks: u32,
+}
+
+impl Dispatch {
+    pub(super) fn new(revision: u64, now: Timestamp) -> Self {
+        Self { revision, sent: false, since: now, checks: 0 }
+    }
+
+    /// The task is in good hands, or as good as it can be: look again later, and less often.
+    pub(super) fn checked(self, now: Timestamp) -> Self {
+        Self { since: now, checks: self.checks + u32::from(self.sent), ..self }
+    }
+
+    pub(super) fn reissued(self, revision: u64, now: Timestamp) -> Self {
+        Self { revision, sent: false, ..self.checked(now) }
+    }
+
+    pub fn check_at(self, send_patience: Duration) -> Timestamp {
+        let wait = doubled(FIRST_CHECK, self.checks).min(CHECK_INTERVAL_MAX);
+        self.since + if self.sent { wait } else { send_patience }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub generation: u32,
+    pub dispatch: Dispatch,
+    /// For how many of the chunk's calls the worst case is reserved.
+    pub calls_funded: u32,
+    /// The chunk has used up its calls, and waits for the budget to allow another.
+    pub needs_funds: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Vec<Run>")]
+pub struct OpenSet(pub(super) BTreeMap<u32, Ticket>);
+
+impl OpenSet {
+    pub fn get(&self, index: u32) -> Option<&Ticket> {
+        self.0.get(&index)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &Ticket)> {
+        self.0.iter().map(|(index, ticket)| (*index, ticket))
+    }
+
+    /// The lowest open index from `index` on.
+    pub fn first_from(&self, index: u32) -> Option<u32> {
+        self.0.range(index..).next().map(|(index, _)| *index)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// Neighbours that were released together share a ticket, so the set is stored in about a byte a
+/// chunk. DynamoDB bills each write by the size of the whole record.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    ticket: Ticket,
+    gaps: Vec<u32>,
+}
+
+impl Serialize for OpenSet {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut runs: Vec<Run> = Vec::new();
+        let mut previous = 0;
+        for (index, ticket) in self.iter() {
+            let gap = index - std::mem::replace(&mut previous, index);
+            match runs.last_mut() {
+                Some(run) if run.ticket == *ticket => run.gaps.push(gap),
+                _ => runs.push(Run { ticket: *ticket, gaps: vec![gap] }),
+            }
+        }
+        runs.serialize(serializer)
+    }
+}
+
+impl From<Vec<Run>> for OpenSet {
+    fn from(runs: Vec<Run>) -> Self {
+        let gaps = runs.iter().flat_map(|run| run.gaps.iter().map(|gap| (*gap, run.ticket)));
+        let tickets = gaps.scan(0, |index: &mut u32, (gap, ticket)| {
+            *index = index.saturating_add(gap);
+            Some((*index, ticket))
+        });
+        Self(tickets.collect())
+    }
+}

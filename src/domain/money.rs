@@ -1,0 +1,106 @@
+use std::fmt;
+use std::ops::{Add, AddAssign, Mul, Sub};
+
+use serde::{Deserialize, Serialize};
+
+use super::Usage;
+
+/// Billionths of a US dollar, so that sums are exact. Arithmetic saturates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Money(u64);
+
+impl Money {
+    pub const ZERO: Self = Self(0);
+    const PER_USD: f64 = 1e9;
+
+    /// `None` unless the amount is finite and not negative.
+    pub fn from_usd(usd: f64) -> Option<Self> {
+        (usd.is_finite() && usd >= 0.0).then(|| Self((usd * Self::PER_USD).round() as u64))
+    }
+
+    pub fn usd(self) -> f64 {
+        self.0 as f64 / Self::PER_USD
+    }
+
+    /// How many of `each` this pays for.
+    pub fn buys(self, each: Self) -> u64 {
+        self.0.checked_div(each.0).unwrap_or(u64::MAX)
+    }
+}
+
+impl Add for Money {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl AddAssign for Money {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sub for Money {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl Mul<u64> for Money {
+    type Output = Self;
+
+    fn mul(self, times: u64) -> Self {
+        Self(self.0.saturating_mul(times))
+    }
+}
+
+impl fmt::Display for Money {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let usd = self.usd();
+        let decimals = match usd {
+            0.0 | 1.0.. => 2,
+            0.001.. => 4,
+            _ => 6,
+        };
+        write!(f, "${usd:.decimals$}")
+    }
+}
+
+/// US dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    #[schema(minimum = 0)]
+    pub input: f64,
+    #[schema(minimum = 0)]
+    pub output: f64,
+}
+
+impl Price {
+    pub fn is_valid(self) -> bool {
+        Money::from_usd(self.input).and(Money::from_usd(self.output)).is_some()
+    }
+
+    pub fn of(self, usage: Usage) -> Money {
+        let millionths =
+            self.input * usage.input_tokens as f64 + self.output * usage.output_tokens as f64;
+        Money::from_usd(millionths / 1e6).unwrap_or_default()
+    }
+}
+
+/// What the chat format adds to a prompt: roles, separators and a server's default system text.
+const FRAMING_TOKENS_MAX: u64 = 64;
+
+/// No tokeniser makes more than a token of a byte.
+pub fn tokens_at_most(bytes: u64) -> u64 {
+    bytes + FRAMING_TOKENS_MAX
+}
+
+/// About right for English prose and code.
+pub fn tokens_likely(bytes: u64) -> u64 {
+    bytes.div_ceil(4)
+}

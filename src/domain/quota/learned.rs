@@ -1,0 +1,83 @@
+//! Finds a limit that nobody states, from refusals alone.
+//!
+//! A refusal means that the provider's bucket is empty, so what it accepted between two refusals
+//! is its rate. The pace restarts just below that, and climbs, slowly at first, until the next
+//! refusal measures it again. It so follows a limit that moves, and forgets one that is gone.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::Timestamp;
+
+const RESTART_AT: f64 = 0.97;
+
+/// The pace has doubled after this long, or after this many calls if they take longer.
+const DOUBLING_SECONDS: f64 = 4.0;
+const DOUBLING_CALLS: f64 = 16.0;
+
+/// By then the pace is 250 times what was measured.
+const OUTGROWN_AFTER_DOUBLING_TIMES: f64 = 2.0;
+
+/// A shorter span measures noise.
+const MEASURABLE: Duration = Duration::from_millis(400);
+
+/// A longer gap between calls is a lack of work, which says nothing about the provider.
+const LULL: Duration = Duration::from_secs(1);
+
+const FIRST_GUESS_MIN: f64 = 1.0;
+const RATE_MIN: f64 = 1.0 / 60.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Learned {
+    /// Calls a second.
+    measured: f64,
+    since: Timestamp,
+    booked: u64,
+    refused: u64,
+}
+
+impl Learned {
+    pub fn new(accepted_rate: f64, now: Timestamp) -> Self {
+        Self::at(accepted_rate.max(FIRST_GUESS_MIN), now)
+    }
+
+    fn at(rate: f64, since: Timestamp) -> Self {
+        Self { measured: rate.max(RATE_MIN), since, booked: 0, refused: 0 }
+    }
+
+    pub fn rate(&self, now: Timestamp) -> f64 {
+        let age = self.age(now).min(OUTGROWN_AFTER_DOUBLING_TIMES);
+        self.measured * RESTART_AT * age.powi(3).exp2()
+    }
+
+    pub fn is_outgrown(&self, now: Timestamp) -> bool {
+        self.age(now) >= OUTGROWN_AFTER_DOUBLING_TIMES
+    }
+
+    /// In doubling times. Only a pace that is used gets any older.
+    fn age(&self, now: Timestamp) -> f64 {
+        let by_time = now.since(self.since).as_secs_f64() / DOUBLING_SECONDS;
+        let by_calls = self.booked as f64 / DOUBLING_CALLS.max(self.measured * DOUBLING_SECONDS);
+        by_time.min(by_calls)
+    }
+
+    pub fn count_booking(&mut self, gap: Duration) {
+        self.booked += 1;
+        if gap > LULL {
+            self.since = self.since + gap;
+        }
+    }
+
+    /// A new measurement, once there is enough to measure.
+    pub fn after_refusals(&mut self, refusals: u64, booked_until: Timestamp) -> Option<Self> {
+        self.refused += refusals;
+        let span = booked_until.since(self.since);
+        let rate = match self.booked.saturating_sub(self.refused) {
+            // A request that is refused every time must not bring the pace to a stop.
+            0 => (self.measured / 2.0).max(self.measured.min(FIRST_GUESS_MIN)),
+            accepted => accepted as f64 / span.as_secs_f64(),
+        };
+        (span >= MEASURABLE).then(|| Self::at(rate, booked_until))
+    }
+}

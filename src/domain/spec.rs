@@ -1,0 +1,63 @@
+//! What a job asks for.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Money, Price, Rates, Timestamp};
+
+/// The part that never changes. It may be large, so it lies apart from the job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Spec {
+    pub provider: String,
+    pub system: Option<String>,
+    pub prompt: Option<String>,
+    pub reduce: Option<String>,
+    pub params: Map<String, Value>,
+    pub allow_truncated: bool,
+    /// In characters: of a document's chunks, and of the groups that are reduced.
+    pub chunk_size: usize,
+    pub metadata: Map<String, Value>,
+}
+
+/// The part that a resume, a retry or a later `run` may change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub model: String,
+    pub max_tokens: Option<u32>,
+    pub queue: String,
+    pub concurrency: u32,
+    pub timeout: Duration,
+    pub max_attempts: u32,
+    pub chunk_deadline: Option<Duration>,
+    pub run_at: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    pub retention: Duration,
+    pub price: Option<Price>,
+    pub budget: Option<Money>,
+    pub rates: Rates,
+    pub reuse: Reuse,
+}
+
+/// Whether answers pass between the jobs of a tenant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reuse {
+    Off,
+    /// Take nothing, but let later jobs take this one's answers.
+    Offer,
+    OfferAndTake,
+}
+
+/// The built-in queues. Any other queue ranks as `default`.
+pub const QUEUES: [&str; 3] = ["high", DEFAULT_QUEUE, "low"];
+pub const DEFAULT_QUEUE: &str = "default";
+
+/// A queue's share of whatever is scarce: `high` goes first, and `low` still moves.
+pub fn queue_weight(queue: &str) -> u32 {
+    match queue {
+        "high" => 16,
+        "low" => 1,
+        _ => 4,
+    }
+}

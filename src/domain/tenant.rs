@@ -1,0 +1,36 @@
+//! What a tenant may do.
+
+use serde::{Deserialize, Serialize};
+
+use super::{JobId, Money, Rates, Timestamp};
+
+pub const DEFAULT_TENANT: &str = "default";
+
+/// `None` is no limit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub rates: Rates,
+    pub jobs_per_user: Option<u32>,
+    /// For all that the tenant has ever spent.
+    pub budget: Option<Money>,
+    pub models: Option<Vec<String>>,
+    pub queues: Option<Vec<String>>,
+}
+
+/// One user's unfinished jobs, oldest first. Only the first few may run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Line {
+    pub tenant: String,
+    pub jobs: Vec<JobId>,
+    /// Set from when a job leaves until those behind it have been told.
+    pub moved_at: Option<Timestamp>,
+}
+
+impl Line {
+    pub const JOBS_MAX: usize = 5_000;
+
+    /// A job that is not in the line counts as joining its end.
+    pub fn ahead_of(&self, job: JobId) -> usize {
+        self.jobs.iter().position(|other| *other == job).unwrap_or(self.jobs.len())
+    }
+}
