@@ -1,0 +1,174 @@
+//! Gathers what this process has to tell one job, so that one advance covers all of it.
+
+use std::mem::discriminant;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+use super::Cause;
+use crate::domain::{ChunkRef, Event, Job};
+use crate::engine::board::Tracked;
+use crate::engine::{Engine, Result};
+use crate::ports::PortError;
+
+/// An advance costs time by the size of the open set, so a wide job's advances are spaced further.
+const SPACING_PER_OPEN_CHUNK: Duration = Duration::from_micros(1);
+const RIVALS_MAX: u64 = 64;
+
+#[derive(Default)]
+pub struct Inbox {
+    pub(super) one_at_a_time: tokio::sync::Mutex<()>,
+    /// `None` while no task is serving the inbox.
+    gathered: Mutex<Option<Gathered>>,
+    someone_waits: Notify,
+}
+
+#[derive(Default)]
+struct Gathered {
+    cause: Cause,
+    waiting: Vec<oneshot::Sender<Result<()>>>,
+}
+
+impl Inbox {
+    fn is_served(&self) -> bool {
+        self.gathered.lock().is_some()
+    }
+
+    fn has_waiting(&self) -> bool {
+        self.gathered.lock().as_ref().is_some_and(|gathered| !gathered.waiting.is_empty())
+    }
+
+    fn take(&self) -> Gathered {
+        self.gathered.lock().replace(Gathered::default()).unwrap_or_default()
+    }
+
+    fn close_if_empty(&self) -> bool {
+        let is_empty = |gathered: &mut Gathered| {
+            gathered.waiting.is_empty() && gathered.cause.events.is_empty()
+        };
+        self.gathered.lock().take_if(is_empty).is_some()
+    }
+}
+
+impl Engine {
+    /// Returns once the job has taken the event in, and sent what that released.
+    pub(in crate::engine) async fn report(
+        self: &Arc<Self>,
+        tracked: &Arc<Tracked>,
+        event: Event,
+    ) -> Result<()> {
+        self.post_and_wait(tracked, |cause| cause.events.push(event)).await
+    }
+
+    pub(super) async fn report_redriven(
+        self: &Arc<Self>,
+        tracked: &Arc<Tracked>,
+        chunk: ChunkRef,
+    ) -> Result<()> {
+        self.post_and_wait(tracked, |cause| cause.redriven.push(chunk)).await
+    }
+
+    /// For an event that is in no hurry, and whose loss does no harm.
+    pub(in crate::engine) fn mention(self: &Arc<Self>, tracked: &Arc<Tracked>, event: Event) {
+        self.post(tracked, |gathered| gathered.cause.events.push(event));
+    }
+
+    /// For what many of a job's chunks find out at once: the first of its kind speaks for all.
+    pub(in crate::engine) fn mention_once(self: &Arc<Self>, tracked: &Arc<Tracked>, event: Event) {
+        self.post(tracked, |Gathered { cause, .. }| {
+            if !cause.events.iter().any(|other| discriminant(other) == discriminant(&event)) {
+                cause.events.push(event);
+            }
+        });
+    }
+
+    pub(in crate::engine) async fn flush_advances(self: &Arc<Self>) {
+        // The second round confirms the messages that the first one sent.
+        for _ in 0..2 {
+            let mut jobs = self.board.tracked();
+            jobs.retain(|tracked| tracked.inbox.is_served());
+            join_all(jobs.iter().map(|tracked| self.post_and_wait(tracked, |_| {}))).await;
+        }
+    }
+
+    async fn post_and_wait(
+        self: &Arc<Self>,
+        tracked: &Arc<Tracked>,
+        add: impl FnOnce(&mut Cause),
+    ) -> Result<()> {
+        let (caller, reply) = oneshot::channel();
+        self.post(tracked, |gathered| {
+            add(&mut gathered.cause);
+            gathered.waiting.push(caller);
+        });
+        tracked.inbox.someone_waits.notify_waiters();
+        reply.await.unwrap_or_else(|_| Err(PortError::Unavailable("shutting down".into()).into()))
+    }
+
+    fn post(self: &Arc<Self>, tracked: &Arc<Tracked>, add: impl FnOnce(&mut Gathered)) {
+        add(tracked.inbox.gathered.lock().get_or_insert_with(|| {
+            self.spawn_inbox_server(tracked);
+            Gathered::default()
+        }));
+    }
+
+    fn spawn_inbox_server(self: &Arc<Self>, tracked: &Arc<Tracked>) {
+        tokio::spawn(self.clone().serve_inbox(tracked.clone()));
+    }
+
+    async fn serve_inbox(self: Arc<Self>, tracked: Arc<Tracked>) {
+        let mut last: Option<Arc<Job>> = None;
+        loop {
+            if !tracked.job().is_ok_and(|job| job.is_searching()) {
+                self.linger(&tracked.inbox).await;
+            }
+            tokio::task::yield_now().await;
+            let Gathered { cause, waiting } = tracked.inbox.take();
+            let advanced = self.advance_afresh(&tracked, &cause).await;
+            for caller in waiting {
+                caller.send(advanced.clone().map(drop)).ok();
+            }
+            if let Ok(job) = advanced {
+                self.keep_spacing(&job, last.replace(job.clone())).await;
+            }
+            if tracked.inbox.close_if_empty() {
+                return;
+            }
+        }
+    }
+
+    /// Mentions wait a little for something that is worth an advance.
+    async fn linger(&self, inbox: &Inbox) {
+        let someone_waits = inbox.someone_waits.notified();
+        if !inbox.has_waiting() {
+            tokio::time::timeout(self.setup.tuning.send_patience / 8, someone_waits).await.ok();
+        }
+    }
+
+    /// Where writes are dear, reading first is cheaper than losing to what others wrote meanwhile.
+    async fn advance_afresh(
+        self: &Arc<Self>,
+        tracked: &Arc<Tracked>,
+        cause: &Cause,
+    ) -> Result<Arc<Job>> {
+        if !self.setup.tuning.write_spacing.is_zero() {
+            self.refresh(&[tracked]).await?;
+        }
+        self.advance(tracked, cause).await
+    }
+
+    /// Each process waits as many turns as were taken since its last, so that the record is written
+    /// at a steady rate however large the fleet.
+    async fn keep_spacing(&self, job: &Job, last: Option<Arc<Job>>) {
+        let rivals = last.map_or(1, |last| (job.revision - last.revision).clamp(1, RIVALS_MAX));
+        let turns = rivals as f64 * (0.75 + self.dice.fraction() / 2.0);
+        let spacing = self.setup.tuning.write_spacing.mul_f64(turns)
+            + SPACING_PER_OPEN_CHUNK * job.open.len() as u32;
+        if spacing >= Duration::from_millis(1) {
+            tokio::time::sleep(spacing).await;
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The latest known version of each job that this process cares about.
+//!
+//! Changes made here are published at once. One poll, for all jobs together, finds those of other
+//! processes.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::advance::Inbox;
+use super::{Engine, Error, Result};
+use crate::domain::{Job, JobRef, State};
+use crate::ports::{PortResult, Record};
+use crate::records::{Versioned, decode, keys};
+
+pub type Snapshot = Versioned<Arc<Job>>;
+
+/// What a chunk in progress must know of its job. It seldom changes, so thousands can watch it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Active {
+        resumed_in: u64,
+    },
+    AtRest,
+    /// Canceled, past its deadline or deleted: calls in flight should stop.
+    Stopped,
+}
+
+impl Standing {
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Active { .. })
+    }
+
+    pub fn of(job: &Job) -> Self {
+        match job.state {
+            State::Active => Self::Active { resumed_in: job.resumed.revision },
+            State::Halted(_) => Self::Stopped,
+            State::Paused(_) | State::Succeeded | State::Failed(_) => Self::AtRest,
+        }
+    }
+}
+
+#[derive(Clone)]
+enum Known {
+    Nothing,
+    Job(Snapshot),
+    Deleted,
+}
+
+pub struct Tracked {
+    pub reference: JobRef,
+    pub inbox: Inbox,
+    known: watch::Sender<Known>,
+    standing: watch::Sender<Standing>,
+    reading: tokio::sync::Mutex<()>,
+}
+
+impl Tracked {
+    pub fn publish(&self, snapshot: Snapshot) {
+        self.known.send_if_modified(|known| {
+            let is_news = match known {
+                Known::Nothing => true,
+                Known::Job(known) => known.value.revision < snapshot.value.revision,
+                Known::Deleted => false,
+            };
+            if is_news {
+                self.set_standing(Standing::of(&snapshot.value));
+                *known = Known::Job(snapshot);
+            }
+            is_news
+        });
+    }
+
+    pub fn publish_deletion(&self) {
+        self.known.send_replace(Known::Deleted);
+        self.set_standing(Standing::Stopped);
+    }
+
+    fn set_standing(&self, new: Standing) {
+        self.standing.send_if_modified(|old| std::mem::replace(old, new) != new);
+    }
+
+    fn learn(&self, record: Option<Record>) -> PortResult<()> {
+        let Some(Record { version, value }) = record else {
+            self.publish_deletion();
+            return Ok(());
+        };
+        if self.latest().is_ok_and(|known| known.version == version) {
+            return Ok(());
+        }
+        let job: Job = decode(&value)?;
+        if job.nonce == self.reference.nonce {
+            self.publish(Versioned { value: Arc::new(job), version });
+        } else {
+            self.publish_deletion();
+        }
+        Ok(())
+    }
+
+    pub fn latest(&self) -> Result<Snapshot> {
+        match &*self.known.borrow() {
+            Known::Job(snapshot) => Ok(snapshot.clone()),
+            Known::Nothing | Known::Deleted => Err(Error::NotFound),
+        }
+    }
+
+    pub fn job(&self) -> Result<Arc<Job>> {
+        Ok(self.latest()?.value)
+    }
+
+    fn knows(known: &Known, revision: u64) -> bool {
+        match known {
+            Known::Nothing => false,
+            Known::Job(snapshot) => snapshot.value.revision >= revision,
+            Known::Deleted => true,
+        }
+    }
+
+    /// Waits for a revision after `revision`.
+    pub async fn after(&self, revision: u64) -> Result<Arc<Job>> {
+        self.known.subscribe().wait_for(|known| Self::knows(known, revision + 1)).await.ok();
+        self.job()
+    }
+
+    pub fn standing(&self) -> Standing {
+        *self.standing.borrow()
+    }
+
+    pub async fn until(&self, holds: impl Fn(Standing) -> bool) {
+        self.standing.subscribe().wait_for(|standing| holds(*standing)).await.ok();
+    }
+}
+
+#[derive(Default)]
+pub struct Board {
+    /// The poll runs for as long as this has entries, and only the poll removes them.
+    jobs: Mutex<BTreeMap<JobRef, Weak<Tracked>>>,
+}
+
+impl Board {
+    pub fn tracked(&self) -> Vec<Arc<Tracked>> {
+        self.jobs.lock().values().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn announce_deletion(&self, job: JobRef) {
+        let tracked = self.jobs.lock().get(&job).and_then(Weak::upgrade);
+        tracked.inspect(|tracked| tracked.publish_deletion());
+    }
+
+    /// Returns whether any job is left.
+    fn forget_abandoned(&self) -> bool {
+        let mut jobs = self.jobs.lock();
+        jobs.retain(|_, tracked| tracked.strong_count() > 0);
+        !jobs.is_empty()
+    }
+}
+
+impl Engine {
+    /// Keeps the job up to date for as long as the result is held.
+    pub(super) fn track(self: &Arc<Self>, reference: JobRef) -> Arc<Tracked> {
+        let mut jobs = self.board.jobs.lock();
+        if let Some(tracked) = jobs.get(&reference).and_then(Weak::upgrade) {
+            return tracked;
+        }
+        if jobs.is_empty() {
+            tokio::spawn(self.clone().poll_board());
+        }
+        let tracked = Arc::new(Tracked {
+            reference,
+            inbox: Inbox::default(),
+            known: watch::Sender::new(Known::Nothing),
+            standing: watch::Sender::new(Standing::AtRest),
+            reading: tokio::sync::Mutex::default(),
+        });
+        jobs.insert(reference, Arc::downgrade(&tracked));
+        tracked
+    }
+
+    /// Tracks a job that has just been read or written.
+    pub(super) fn track_known(self: &Arc<Self>, job: Versioned<Job>) -> Arc<Tracked> {
+        let tracked = self.track(job.value.reference());
+        tracked.publish(Versioned { value: Arc::new(job.value), version: job.version });
+        tracked
+    }
+
+    /// Reads the job, unless `revision` or a later one is already known.
+    pub(super) async fn catch_up(&self, tracked: &Tracked, revision: u64) -> Result<Arc<Job>> {
+        if !Tracked::knows(&tracked.known.borrow(), revision) {
+            let _one_read_serves_all = tracked.reading.lock().await;
+            if !Tracked::knows(&tracked.known.borrow(), revision) {
+                self.refresh(&[tracked]).await?;
+            }
+        }
+        tracked.job()
+    }
+
+    pub(super) async fn refresh(&self, jobs: &[&Tracked]) -> PortResult<()> {
+        let addresses: Vec<_> =
+            jobs.iter().map(|tracked| keys::job(tracked.reference.id)).collect();
+        let records = self.records.undecoded(addresses).await?;
+        jobs.iter().zip(records).try_for_each(|(tracked, record)| tracked.learn(record))
+    }
+
+    async fn poll_board(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(self.setup.tuning.poll).await;
+            if !self.board.forget_abandoned() {
+                return;
+            }
+            let tracked = self.board.tracked();
+            if let Err(error) =
+                self.refresh(&tracked.iter().map(Arc::as_ref).collect::<Vec<_>>()).await
+            {
+                tracing::warn!(%error, "could not look for changes to jobs");
+            }
+        }
+    }
+}

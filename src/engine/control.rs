@@ -1,0 +1,225 @@
+//! Looking at jobs and steering them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::board::Tracked;
+use super::submit::budget;
+use super::{DeadLetterAction, DeadLetterFilter, Engine, Error, JobState, JobView, Result, view};
+use crate::domain::{Command, Failure, Job, JobId, State, Terms, code};
+use crate::records::{Versioned, keys};
+
+const PAGE: usize = 50;
+const PAGE_MAX: usize = 1000;
+
+/// A page ends here even if a filter has left it short, so that no request reads every job.
+const LISTINGS_READ_MAX: usize = 5000;
+
+/// Whose jobs a caller may see. Another tenant's job is not found.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope<'a> {
+    Tenant(&'a str),
+    Everyone,
+}
+
+impl<'a> Scope<'a> {
+    pub fn tenant(self) -> Option<&'a str> {
+        match self {
+            Self::Tenant(tenant) => Some(tenant),
+            Self::Everyone => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct JobFilter {
+    pub state: Option<JobState>,
+    pub user_id: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+    /// 50 by default, and at most 1,000.
+    pub limit: Option<usize>,
+}
+
+/// Newest first. A filtered page may be short and still have a `next`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobList {
+    pub jobs: Vec<JobView>,
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ResumeRequest {
+    /// The job's new budget, what it has spent included.
+    pub budget_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetryRequest {
+    pub model: Option<String>,
+    pub max_tokens: Option<u32>,
+}
+
+impl Engine {
+    pub(super) async fn read(&self, scope: Scope<'_>, id: JobId) -> Result<Versioned<Job>> {
+        let is_visible = |job: &Versioned<Job>| {
+            scope.tenant().is_none_or(|tenant| tenant == job.value.origin.tenant)
+        };
+        self.records.get(&keys::job(id)).await?.filter(is_visible).ok_or(Error::NotFound)
+    }
+
+    pub(super) async fn find(
+        self: &Arc<Self>,
+        scope: Scope<'_>,
+        id: JobId,
+    ) -> Result<Arc<Tracked>> {
+        Ok(self.track_known(self.read(scope, id).await?))
+    }
+
+    pub async fn job(&self, scope: Scope<'_>, id: JobId) -> Result<JobView> {
+        self.describe(&self.read(scope, id).await?.value).await
+    }
+
+    /// The job once it has ended or paused, or as it is after `patience`.
+    pub async fn wait(
+        self: &Arc<Self>,
+        scope: Scope<'_>,
+        id: JobId,
+        patience: Duration,
+    ) -> Result<JobView> {
+        let tracked = self.find(scope, id).await?;
+        let at_rest = tracked.until(|standing| !standing.is_active());
+        tokio::time::timeout(patience, at_rest).await.ok();
+        self.describe(&*tracked.job()?).await
+    }
+
+    pub async fn jobs(&self, scope: Scope<'_>, filter: &JobFilter) -> Result<JobList> {
+        let limit = filter.limit.unwrap_or(PAGE).clamp(1, PAGE_MAX);
+        let mut after = filter.after.clone().unwrap_or_default();
+        if !(after.is_empty() || keys::is_listing_place(&after)) {
+            return Err(Error::Invalid(
+                "`after` is not a cursor; pass the `next` of the page before".into(),
+            ));
+        }
+        let (shelf, mut jobs, batch) =
+            (keys::listings(scope.tenant()), Vec::new(), limit.max(PAGE) + 1);
+        for _ in 0..LISTINGS_READ_MAX / batch {
+            let mut listed = self.records.list(&shelf, &after, batch).await?;
+            let end = listed.get(batch - 1).map(|(place, _)| place.clone());
+            listed.retain(|(_, listing)| {
+                filter.user_id.is_none() || filter.user_id == listing.user_id
+            });
+            let found = self
+                .records
+                .values(listed.iter().map(|(_, listing)| keys::job(listing.job)).collect())
+                .await?;
+            let matches = |job: &Job| {
+                scope.tenant().is_none_or(|tenant| tenant == job.origin.tenant)
+                    && filter.state.is_none_or(|state| state == view::state(job))
+            };
+            for ((place, _), job) in listed.into_iter().zip(found) {
+                let Some(job) = job.filter(matches) else { continue };
+                if jobs.len() == limit {
+                    return Ok(JobList { jobs, next: Some(after) });
+                }
+                jobs.push(self.view(&job));
+                after = place;
+            }
+            let Some(end) = end else { return Ok(JobList { jobs, next: None }) };
+            after = end;
+        }
+        Ok(JobList { jobs, next: Some(after) })
+    }
+
+    /// Calls in flight stop as soon as their workers notice. Answers that are paid for stay.
+    pub async fn cancel(self: &Arc<Self>, scope: Scope<'_>, id: JobId) -> Result<JobView> {
+        let tracked = self.find(scope, id).await?;
+        self.command(&tracked, Command::Cancel).await?;
+        Ok(self.view(&*self.look_after(&tracked).await?))
+    }
+
+    /// Calls in flight finish.
+    pub async fn pause(self: &Arc<Self>, scope: Scope<'_>, id: JobId) -> Result<JobView> {
+        let reason = Failure::new(code::PAUSED, "it was paused on request; resume it to go on");
+        Ok(self.view(&*self.command(&self.find(scope, id).await?, Command::Pause(reason)).await?))
+    }
+
+    pub async fn resume(
+        self: &Arc<Self>,
+        scope: Scope<'_>,
+        id: JobId,
+        request: &ResumeRequest,
+    ) -> Result<JobView> {
+        let tracked = self.find(scope, id).await?;
+        let job = tracked.job()?;
+        let budget = request.budget_usd.map(budget).transpose()?.or(job.terms.budget);
+        let terms = self.vet_for(&job, Terms { budget, ..job.terms.clone() }).await?;
+        Ok(self.view(&*self.command(&tracked, Command::Resume(terms)).await?))
+    }
+
+    pub async fn retry(
+        self: &Arc<Self>,
+        scope: Scope<'_>,
+        id: JobId,
+        request: &RetryRequest,
+    ) -> Result<JobView> {
+        let tracked = self.find(scope, id).await?;
+        let job = tracked.job()?;
+        let mut terms =
+            Terms { max_tokens: request.max_tokens.or(job.terms.max_tokens), ..job.terms.clone() };
+        if let Some(model) = request.model.clone().filter(|model| *model != terms.model) {
+            // The old model's price would be a guess.
+            (terms.model, terms.price) = (model, None);
+        }
+        let terms = self.vet_for(&job, terms).await?;
+        Ok(self.view(&*self.retry_with(&tracked, Command::Retry(terms)).await?))
+    }
+
+    pub(super) async fn retry_with(
+        self: &Arc<Self>,
+        tracked: &Arc<Tracked>,
+        command: Command,
+    ) -> Result<Arc<Job>> {
+        let before = tracked.job()?;
+        let job = self.command(tracked, command).await?;
+        self.clear_dead_letters(&before).await?;
+        Ok(job)
+    }
+
+    async fn vet_for(&self, job: &Job, terms: Terms) -> Result<Terms> {
+        let (brief, policy) = (self.brief(job).await?, self.policy(&job.origin.tenant).await?);
+        self.vet(terms, &brief.spec.provider, &policy)
+    }
+
+    /// Cancels the job if need be, and removes it with its input and its answers.
+    pub async fn delete(self: &Arc<Self>, scope: Scope<'_>, id: JobId) -> Result<JobView> {
+        loop {
+            let tracked = self.find(scope, id).await?;
+            let Versioned { value: job, version } = tracked.latest()?;
+            if matches!(job.state, State::Active | State::Paused(_)) {
+                match self.cancel(scope, id).await {
+                    Ok(_) | Err(Error::Conflict(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            } else if self.bury(&job, version).await? {
+                self.clear_dead_letters(&job).await?;
+                return Ok(self.view(&job));
+            }
+        }
+    }
+
+    /// Listing drops the letters that no longer stand for a failure.
+    async fn clear_dead_letters(&self, job: &Job) -> Result<()> {
+        if job.tally.failures > 0 {
+            let filter = DeadLetterFilter { job: Some(job.id), ..DeadLetterFilter::default() };
+            self.dead_letters(&filter, DeadLetterAction::List).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! Results on their way out: a page at a time, or as one stream that every interface shares.
+
+mod cursor;
+mod reader;
+mod summary;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::cursor::{Cursor, Order};
+use self::reader::Batch;
+use super::board::Tracked;
+use super::{Engine, JobView, Result, ResultView, Scope, view};
+use crate::domain::{Job, JobId, State, Timestamp};
+
+const BATCH: usize = 256;
+const PAGE: usize = 100;
+const PAGE_MAX: usize = 1000;
+
+/// Counts are reported at most this often. A change of state is reported at once.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ResultPage {
+    pub results: Vec<ResultView>,
+    /// Null once nothing more will come unless a person acts. Until then, a page may be empty.
+    pub next: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Update {
+    /// Each with the cursor that resumes after it.
+    Results(Batch),
+    /// Every result that this version of the job has ready came before it.
+    Progress(Box<JobView>),
+    /// The last update. A paused job has none until it is resumed and ends.
+    End(Box<JobView>),
+}
+
+pub type Updates = BoxStream<'static, Result<Update>>;
+
+impl Engine {
+    pub async fn results(
+        &self,
+        scope: Scope<'_>,
+        id: JobId,
+        mut cursor: Cursor,
+        limit: Option<usize>,
+    ) -> Result<ResultPage> {
+        let job = self.read(scope, id).await?.value;
+        let batch =
+            self.read_results(&job, &mut cursor, limit.unwrap_or(PAGE).clamp(1, PAGE_MAX)).await?;
+        let is_over = match job.state {
+            State::Paused(_) => batch.is_empty(),
+            _ => {
+                job.is_final() && self.read_results(&job, &mut cursor.clone(), 1).await?.is_empty()
+            }
+        };
+        let results = batch.into_iter().map(|(_, result)| result).collect();
+        Ok(ResultPage { results, next: (!is_over).then(|| cursor.to_string()) })
+    }
+
+    /// Reads only when it is polled, so a slow reader costs one batch and delays nobody.
+    pub async fn follow(
+        self: &Arc<Self>,
+        scope: Scope<'_>,
+        id: JobId,
+        cursor: Cursor,
+    ) -> Result<Updates> {
+        let tracked = self.find(scope, id).await?;
+        let job = tracked.job()?;
+        cursor.check(&job)?;
+        let follower =
+            Follower { engine: self.clone(), tracked, job, cursor, is_drained: false, told: None };
+        let updates = stream::try_unfold(Some(follower), |follower| async move {
+            let Some(mut follower) = follower else { return Ok(None) };
+            let update = follower.next().await?;
+            let follower = (!matches!(update, Update::End(_))).then_some(follower);
+            Ok(Some((update, follower)))
+        });
+        Ok(updates.boxed())
+    }
+}
+
+struct Follower {
+    engine: Arc<Engine>,
+    tracked: Arc<Tracked>,
+    /// Kept until all its results are delivered.
+    job: Arc<Job>,
+    cursor: Cursor,
+    is_drained: bool,
+    /// The version of the job that was last reported, and when.
+    told: Option<(Arc<Job>, Timestamp)>,
+}
+
+impl Follower {
+    async fn next(&mut self) -> Result<Update> {
+        let engine = self.engine.clone();
+        loop {
+            if !self.is_drained {
+                let batch = engine.read_results(&self.job, &mut self.cursor, BATCH).await?;
+                if !batch.is_empty() {
+                    return Ok(Update::Results(batch));
+                }
+                self.is_drained = true;
+            }
+            // Short of the end, it has met a retry that only a later version knows of.
+            let is_whole = self.cursor.order == Order::Completion
+                || self.cursor.position == self.job.positions();
+            if self.job.is_final() && is_whole {
+                return Ok(Update::End(Box::new(engine.describe(&self.job).await?)));
+            }
+            let (now, tell_at) = (engine.clock.now(), self.next_report());
+            if tell_at.is_some_and(|at| at <= now) {
+                self.told = Some((self.job.clone(), now));
+                return Ok(Update::Progress(Box::new(engine.view(&self.job))));
+            }
+            tokio::select! {
+                biased;
+                job = self.tracked.after(self.job.revision) => (self.job, self.is_drained) = (job?, false),
+                () = engine.clock.sleep_until(tell_at.unwrap_or(now)), if tell_at.is_some() => {}
+            }
+        }
+    }
+
+    fn next_report(&self) -> Option<Timestamp> {
+        match &self.told {
+            Some((told, _)) if told.revision == self.job.revision => None,
+            Some((told, at)) if view::state(told) == view::state(&self.job) => {
+                Some(*at + PROGRESS_INTERVAL)
+            }
+            _ => Some(Timestamp(0)),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Reads the results that one version of a job vouches for.
+//!
+//! The chunk records are the reorder buffer, so a reader holds one batch however far behind it is.
+
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::{Cursor, Order};
+use crate::domain::{Chunk, ChunkRef, Job, State, Verdict};
+use crate::engine::view::{self, priced};
+use crate::engine::{Engine, Error, Result, ResultStatus, ResultView};
+use crate::input::row_id;
+use crate::records::{Plan, keys};
+
+const BATCH_BYTES_MAX: usize = 2 * 1024 * 1024;
+const JOURNAL_PAGES_AT_ONCE: usize = 64;
+
+/// Results, each with the cursor that resumes after it.
+pub type Batch = Vec<(Cursor, ResultView)>;
+
+pub struct Reader<'a> {
+    engine: &'a Engine,
+    job: &'a Job,
+    plan: Arc<Plan>,
+    cursor: &'a mut Cursor,
+    limit: usize,
+    batch: Batch,
+    bytes: usize,
+}
+
+impl Engine {
+    /// Up to `limit` results after `cursor`, which moves on. Empty only if `job` has no more.
+    pub(super) async fn read_results(
+        &self,
+        job: &Job,
+        cursor: &mut Cursor,
+        limit: usize,
+    ) -> Result<Batch> {
+        cursor.check(job)?;
+        let plan = self.plan(job).await?;
+        let mut reader =
+            Reader { engine: self, job, plan, cursor, limit, batch: Batch::new(), bytes: 0 };
+        reader.read_journal().await?;
+        if reader.cursor.journaled == job.journaled {
+            reader.read_positions().await?;
+        }
+        Ok(reader.batch)
+    }
+}
+
+impl Reader<'_> {
+    fn room(&self) -> usize {
+        if self.bytes < BATCH_BYTES_MAX { self.limit - self.batch.len() } else { 0 }
+    }
+
+    /// In input order, the journal only brings again the positions that were passed and then retried.
+    fn wants(&self, entry: ChunkRef) -> bool {
+        self.cursor.order == Order::Completion
+            || (entry.generation > 0 && entry.index < self.cursor.position)
+    }
+
+    async fn read_journal(&mut self) -> Result<()> {
+        if self.cursor.order == Order::Input
+            && !(self.job.ever_reopened && self.cursor.position > 0)
+        {
+            self.cursor.journaled = self.job.journaled;
+        }
+        while self.cursor.journaled < self.job.journaled && self.room() > 0 {
+            let (wanted, read_to) = self.next_entries().await?;
+            let addresses =
+                wanted.iter().map(|(_, entry)| keys::chunk(self.job.nonce, entry.index)).collect();
+            for ((number, entry), chunk) in
+                wanted.into_iter().zip(self.engine.records.values(addresses).await?)
+            {
+                if self.room() == 0 {
+                    return Ok(());
+                }
+                self.cursor.journaled = number + 1;
+                // An entry that a retry has overtaken is followed by the entry of that retry.
+                if let Some(chunk) = chunk.filter(|chunk| chunk.generation == entry.generation) {
+                    self.push(entry.index, Some(chunk)).await?;
+                }
+            }
+            self.cursor.journaled = read_to;
+        }
+        Ok(())
+    }
+
+    /// The next entries that are wanted, with their numbers, and how far they reach.
+    async fn next_entries(&self) -> Result<(Vec<(u64, ChunkRef)>, u64)> {
+        let (from, end) = (self.cursor.journaled, self.job.journaled);
+        let (journal, after) = (keys::journal(self.job.nonce), keys::journal_place(from));
+        let pages = self.engine.records.list(&journal, &after, JOURNAL_PAGES_AT_ONCE).await?;
+        let entries = pages.into_iter().flat_map(|(_, page)| (page.offset..).zip(page.settled));
+
+        let (mut wanted, mut read_to) = (Vec::new(), from);
+        for (number, entry) in entries.filter(|(number, _)| (from..end).contains(number)) {
+            if wanted.len() == self.room() {
+                break;
+            }
+            wanted.extend(self.wants(entry).then_some((number, entry)));
+            read_to = number + 1;
+        }
+        // The journal is only ever short of the job while it is being deleted.
+        if read_to == from { Err(Error::NotFound) } else { Ok((wanted, read_to)) }
+    }
+
+    async fn read_positions(&mut self) -> Result<()> {
+        let job = self.job;
+        let is_halted = matches!(job.state, State::Halted(_));
+        let start = match self.cursor.order {
+            Order::Input => self.cursor.position,
+            // What was never released is in no journal: it comes last.
+            Order::Completion if is_halted && job.is_final() => self.cursor.position.max(job.next),
+            Order::Completion => return Ok(()),
+        };
+        let settled_to =
+            job.open.first_from(start).unwrap_or(if is_halted { u32::MAX } else { job.next });
+        let end = settled_to.min(job.positions()).min(start.saturating_add(self.room() as u32));
+
+        for (index, chunk) in self.engine.chunks(job, start..end).await? {
+            if self.room() == 0
+                || chunk.as_ref().is_some_and(|chunk| self.is_about_to_change(index, chunk))
+            {
+                break;
+            }
+            if chunk.is_none() && index < job.next {
+                return Err(Error::NotFound);
+            }
+            self.cursor.position = index + 1;
+            self.push(index, chunk).await?;
+        }
+        Ok(())
+    }
+
+    /// A later version of the job has reopened it, or a retry is on its way to it.
+    fn is_about_to_change(&self, index: u32, chunk: &Chunk) -> bool {
+        let awaits_retry = self.job.retrying.as_ref().is_some_and(|range| range.contains(&index));
+        chunk.revision > self.job.revision || (awaits_retry && chunk.failure().is_some())
+    }
+
+    async fn push(&mut self, index: u32, chunk: Option<Chunk>) -> Result<()> {
+        let row = self.engine.row(self.job, &self.plan, index).await?;
+        let source =
+            self.plan.source_of(index).map(|source| source.name.clone()).unwrap_or_default();
+        let result = ResultView {
+            id: row_id(&row.json),
+            input: RawValue::from_string(row.json.clone()).ok(),
+            ..self.engine.result_of(self.job, index, source, chunk).await?
+        };
+        self.bytes += row.json.len() + result.output.as_ref().map_or(0, String::len);
+        self.batch.push((*self.cursor, result));
+        Ok(())
+    }
+}
+
+impl Engine {
+    /// A chunk that never settled reads as canceled.
+    pub(super) async fn result_of(
+        &self,
+        job: &Job,
+        index: u32,
+        source: String,
+        chunk: Option<Chunk>,
+    ) -> Result<ResultView> {
+        let verdict = chunk.as_ref().and_then(Chunk::settlement).map(|settled| &settled.verdict);
+        let (status, error) = match verdict {
+            Some(Verdict::Answered | Verdict::Reused) => (ResultStatus::Succeeded, None),
+            Some(Verdict::Failed(failure)) => (ResultStatus::Failed, Some(failure.clone())),
+            Some(Verdict::Canceled) | None => (ResultStatus::Canceled, view::error(job)),
+        };
+        let bill = chunk.as_ref().map(|chunk| chunk.bill).unwrap_or_default();
+        Ok(ResultView {
+            index,
+            id: None,
+            source,
+            input: None,
+            status,
+            output: self.text_of(chunk.as_ref()).await?,
+            error,
+            generation: chunk.as_ref().map_or(0, |chunk| chunk.generation),
+            usage: bill.usage,
+            cost_usd: priced(job, bill.cost),
+            reused: verdict == Some(&Verdict::Reused),
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! What a job comes to as a whole.
+
+use super::ResultPage;
+use crate::domain::{Job, JobId, State};
+use crate::engine::reduce::batches;
+use crate::engine::{Engine, Error, JobResult, JobView, Result, ResultView, Scope};
+use crate::records::SourceSpan;
+
+const SUMMARY_BYTES_MAX: u64 = 1024 * 1024;
+const SUMMARIES_PER_PAGE: usize = 100;
+
+impl Engine {
+    /// The view, with the parts that take further reads.
+    pub(in crate::engine) async fn describe(&self, job: &Job) -> Result<JobView> {
+        let mut view = self.view(job);
+        view.metadata = Some(self.brief(job).await?.spec.metadata.clone());
+        if job.state == State::Succeeded {
+            let load = async || {
+                let summary = self.summarise(job).await?;
+                let bytes = summary.as_ref().map_or(0, String::len);
+                Ok(Some((summary, bytes)))
+            };
+            let summary =
+                Option::clone(&*self.library.summaries.get((job.nonce, job.revision), load).await?);
+            view.result = Some(JobResult {
+                job_id: job.id,
+                user_id: view.user_id.clone(),
+                summary,
+                chunks: job.positions(),
+            });
+        }
+        Ok(view)
+    }
+
+    async fn summarise(&self, job: &Job) -> Result<Option<String>> {
+        if !job.origin.reduces
+            && job.tally.answer_bytes + u64::from(job.positions()) > SUMMARY_BYTES_MAX
+        {
+            return Ok(None);
+        }
+        let (plan, mut answers, mut bytes) = (self.plan(job).await?, Vec::new(), 0);
+        for source in &plan.sources {
+            for batch in batches(source.frontier.clone()) {
+                for (_, chunk) in self.chunks(job, batch).await? {
+                    let answer = self.text_of(chunk.as_ref()).await?.ok_or(Error::NotFound)?;
+                    bytes += answer.len() as u64;
+                    if bytes > SUMMARY_BYTES_MAX {
+                        return Ok(None);
+                    }
+                    answers.push(answer);
+                }
+            }
+        }
+        Ok(Some(answers.join("\n")))
+    }
+
+    /// One result for each file of a job that reduces and has ended. `index` counts the files.
+    pub async fn summaries(
+        &self,
+        scope: Scope<'_>,
+        id: JobId,
+        after: Option<&str>,
+    ) -> Result<ResultPage> {
+        let job = self.read(scope, id).await?.value;
+        if !job.origin.reduces || !job.has_ended() {
+            return Err(Error::Conflict(
+                "only a job with a reduce step has summaries, once it has ended".into(),
+            ));
+        }
+        let first: usize = after.map_or(Ok(0), str::parse).map_err(|_| {
+            Error::Invalid("`after` is not a cursor; pass the `next` of the page before".into())
+        })?;
+        let (plan, mut results) = (self.plan(&job).await?, Vec::new());
+        for (index, source) in plan.sources.iter().enumerate().skip(first).take(SUMMARIES_PER_PAGE)
+        {
+            results.push(self.summary_of(&job, index as u32, source).await?);
+        }
+        let next = first.saturating_add(SUMMARIES_PER_PAGE);
+        Ok(ResultPage { results, next: (next < plan.sources.len()).then(|| next.to_string()) })
+    }
+
+    /// The file's one remaining answer, or else the first thing that kept it from having one.
+    async fn summary_of(&self, job: &Job, index: u32, source: &SourceSpan) -> Result<ResultView> {
+        let frontier = source.frontier.clone();
+        let chunk = if frontier.len() == 1 {
+            self.chunks(job, frontier).await?.next()
+        } else {
+            self.first_unanswered(job, frontier).await?
+        };
+        self.result_of(job, index, source.name.clone(), chunk.and_then(|(_, chunk)| chunk)).await
+    }
+}

@@ -1,0 +1,168 @@
+//! A small cache of what never changes once stored: specs, plans and pages of input.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{OptionsBuilder, Weighter};
+
+use super::{Engine, Error, Result};
+use crate::domain::{Job, Nonce, PlanId, Spec};
+use crate::input::{Kind, Template};
+use crate::records::{Page, PageRow, Plan, decode, keys};
+
+const MB: u64 = 1 << 20;
+
+/// A spec with its templates compiled.
+pub struct Brief {
+    pub spec: Spec,
+    /// A prompt may suit only one kind of input, so an error counts only once that kind turns up.
+    documents: Result<Template, String>,
+    tables: Result<Template, String>,
+    reduce: Result<Template, String>,
+}
+
+impl Brief {
+    pub fn new(spec: Spec) -> Self {
+        let compile = |source: &Option<String>, kind| {
+            Template::new(source.as_deref(), kind).map_err(|error| error.to_string())
+        };
+        Self {
+            documents: compile(&spec.prompt, Kind::Document),
+            tables: compile(&spec.prompt, Kind::Table),
+            reduce: compile(&spec.reduce, Kind::Document),
+            spec,
+        }
+    }
+
+    /// Finds the faults that no input could make up for.
+    pub fn check(&self) -> Result<(), String> {
+        self.template(Some(Kind::Table)).or(self.template(Some(Kind::Document)))?;
+        let checked = self.template(None).and_then(|template| {
+            template.check_first_row(r#"{"text":"an answer"}"#).map_err(|error| error.to_string())
+        });
+        checked.map_err(|error| format!("in the reduce template: {error}"))
+    }
+
+    /// `None` is the kind of a reduce's chunks.
+    pub fn template(&self, kind: Option<Kind>) -> Result<&Template, String> {
+        let template = match kind {
+            Some(Kind::Document) => &self.documents,
+            Some(Kind::Table) => &self.tables,
+            None => &self.reduce,
+        };
+        template.as_ref().map_err(Clone::clone)
+    }
+
+    pub fn render(&self, kind: Option<Kind>, row_json: &str) -> Result<String, String> {
+        self.template(kind)?.render(row_json).map_err(|error| error.to_string())
+    }
+
+    /// Of all the text that a request with this prompt sends.
+    pub fn request_bytes(&self, prompt: &str) -> u64 {
+        (prompt.len() + self.spec.system.as_ref().map_or(0, String::len)) as u64
+    }
+}
+
+/// One row of a cached page.
+pub struct RowRef {
+    page: Arc<Page>,
+    offset: usize,
+}
+
+impl Deref for RowRef {
+    type Target = PageRow;
+
+    fn deref(&self) -> &PageRow {
+        &self.page[self.offset]
+    }
+}
+
+/// Values with their size in bytes. Tasks that miss the same key share one load.
+pub struct Shelved<K, V>(Cache<K, (Arc<V>, usize), BySize>);
+
+#[derive(Clone)]
+struct BySize;
+
+impl<K, V> Weighter<K, (V, usize)> for BySize {
+    fn weight(&self, _: &K, (_, bytes): &(V, usize)) -> u64 {
+        *bytes as u64 + 1024
+    }
+}
+
+impl<K: Eq + std::hash::Hash + Clone, V> Shelved<K, V> {
+    fn new(bytes: u64) -> Self {
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(256)
+            .weight_capacity(bytes)
+            .build();
+        let options = options.expect("both capacities are set");
+        Self(Cache::with_options(options, BySize, Default::default(), DefaultLifecycle::default()))
+    }
+
+    /// `load` finds nothing if the job has been deleted.
+    pub async fn get<F>(&self, key: K, load: impl FnOnce() -> F) -> Result<Arc<V>>
+    where
+        F: Future<Output = Result<Option<(V, usize)>>>,
+    {
+        if let Some((value, _)) = self.0.get(&key) {
+            return Ok(value);
+        }
+        // Boxed: thousands of tasks pass through here, and few of them load.
+        let load = Box::pin(self.0.get_or_insert_async(&key, async {
+            load().await?.map(|(value, bytes)| (Arc::new(value), bytes)).ok_or(Error::NotFound)
+        }));
+        Ok(load.await?.0)
+    }
+}
+
+pub struct Library {
+    briefs: Shelved<Nonce, Brief>,
+    plans: Shelved<PlanId, Plan>,
+    pages: Shelved<(PlanId, u32), Page>,
+    /// By the job's revision.
+    pub summaries: Shelved<(Nonce, u64), Option<String>>,
+}
+
+impl Default for Library {
+    fn default() -> Self {
+        Self {
+            briefs: Shelved::new(16 * MB),
+            plans: Shelved::new(32 * MB),
+            pages: Shelved::new(6 * MB),
+            summaries: Shelved::new(8 * MB),
+        }
+    }
+}
+
+impl Engine {
+    pub(super) async fn brief(&self, job: &Job) -> Result<Arc<Brief>> {
+        let load = async || {
+            let spec = self.records.disclose(&keys::spec(job.nonce)).await?;
+            // A compiled template takes some times the room of its source.
+            Ok(spec.map(|(spec, bytes)| (Brief::new(spec), 4096 + bytes * 4)))
+        };
+        self.library.briefs.get(job.nonce, load).await
+    }
+
+    pub(super) async fn plan(&self, job: &Job) -> Result<Arc<Plan>> {
+        let Some(extent) = job.extent else { return Ok(Arc::default()) };
+        let load = async || Ok(self.records.disclose(&keys::plan(job.nonce, extent.plan)).await?);
+        self.library.plans.get(extent.plan, load).await
+    }
+
+    pub(super) async fn row(&self, job: &Job, plan: &Plan, index: u32) -> Result<RowRef> {
+        let (extent, (first, payload)) =
+            job.extent.zip(plan.page_of(index)).ok_or(Error::NotFound)?;
+        let load = async || {
+            let Some(bytes) = self.records.fetch(payload).await? else { return Ok(None) };
+            let page: Page = decode(&bytes)?;
+            let size = bytes.len() + page.len() * size_of::<PageRow>();
+            Ok(Some((page, size)))
+        };
+        let page = self.library.pages.get((extent.plan, *first), load).await?;
+        let offset = (index - first) as usize;
+        (offset < page.len()).then_some(RowRef { page, offset }).ok_or(Error::NotFound)
+    }
+}

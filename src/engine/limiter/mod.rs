@@ -1,0 +1,77 @@
+//! Decides when a call may start. A call passes one [`Gate`] for each limit that applies to it.
+//!
+//! A gate is this process's side of a [`Quota`](crate::domain::Quota) that the fleet shares. While
+//! nothing is limited, calls walk through it. Otherwise they wait in a fair line, and the gate's
+//! pump books start times for them.
+
+mod gate;
+mod health;
+mod pump;
+mod ramp;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+
+use self::gate::Limit;
+pub use self::gate::{Admission, Gate, Permit};
+pub use self::health::PROBE_TIMEOUT;
+use super::{Engine, Result, Upstream};
+use crate::domain::{Digest, Job};
+
+/// Past this many, the gates that nobody uses are dropped. What they know is in the store.
+const GATES_KEPT: usize = 256;
+
+#[derive(Default)]
+pub struct Limiter {
+    gates: Mutex<BTreeMap<Digest, Arc<Gate>>>,
+}
+
+impl Limiter {
+    pub async fn flush(&self) {
+        let gates: Vec<_> = self.gates.lock().values().cloned().collect();
+        join_all(gates.iter().map(|gate| gate.flush())).await;
+    }
+}
+
+impl Engine {
+    /// In the order to pass them: the narrowest group's limit first, so that waiting for it holds
+    /// nothing of what others could use.
+    pub(super) async fn gates_for(
+        self: &Arc<Self>,
+        job: &Job,
+        upstream: &Arc<Upstream>,
+    ) -> Result<Vec<Arc<Gate>>> {
+        let (tenant, model) = (&job.origin.tenant, &job.terms.model);
+        let (tenant_rates, own_rates) = (self.policy(tenant).await?.rates, job.terms.rates);
+        let key = (&upstream.url, upstream.credential, model);
+        let mut gates = Vec::with_capacity(1);
+        if !own_rates.is_unlimited() {
+            gates
+                .push(self.gate(Digest::of(&(key, tenant, own_rates)), || Limit::Rates(own_rates)));
+        }
+        if !tenant_rates.is_unlimited() {
+            gates.push(
+                self.gate(Digest::of(&(tenant, tenant_rates)), || Limit::Rates(tenant_rates)),
+            );
+        }
+        gates.push(self.gate(Digest::of(&key), || Limit::Provider {
+            upstream: upstream.clone(),
+            model: model.clone(),
+        }));
+        if let Some(seats) = upstream.max_concurrency {
+            gates.push(self.gate(Digest::of(&upstream.url), || Limit::Seats(seats)));
+        }
+        Ok(gates)
+    }
+
+    fn gate(self: &Arc<Self>, key: Digest, limit: impl FnOnce() -> Limit) -> Arc<Gate> {
+        let mut gates = self.limiter.gates.lock();
+        if gates.len() > GATES_KEPT && !gates.contains_key(&key) {
+            gates.retain(|_, gate| Arc::strong_count(gate) > 1);
+        }
+        gates.entry(key).or_insert_with(|| Arc::new(Gate::new(self, key, limit()))).clone()
+    }
+}

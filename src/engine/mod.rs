@@ -1,0 +1,87 @@
+//! The orchestration of I/O around the pure domain, written once for every back end.
+//!
+//! A chunk's way: [`submit`] stores the job, [`advance`] releases the chunk, a [`worker`] takes it
+//! through the [`limiter`] to the model and settles it, [`advance`] folds it in, and [`delivery`]
+//! hands it to readers. [`sweep`] picks up whatever a crash has dropped on the way.
+
+mod advance;
+mod board;
+mod control;
+mod dead_letters;
+mod delivery;
+mod error;
+mod fair;
+mod library;
+mod limiter;
+mod liveness;
+mod purge;
+mod reduce;
+mod setup;
+mod submit;
+mod sweep;
+mod tenancy;
+mod tend;
+mod upstream;
+mod view;
+mod worker;
+
+use std::sync::Arc;
+
+use self::board::Board;
+pub use self::control::{JobFilter, JobList, ResumeRequest, RetryRequest, Scope};
+pub use self::dead_letters::*;
+pub use self::delivery::{Cursor, Order, ResultPage, Update, Updates};
+pub use self::error::{Error, Result};
+use self::library::Library;
+use self::limiter::Limiter;
+use self::liveness::Liveness;
+pub use self::setup::{Setup, Tuning};
+pub use self::submit::{Estimate, JobOrder, JobRequest, Prepared, Repeat, Submitted, budget};
+use self::tenancy::Policies;
+pub use self::tenancy::check_tenant_name;
+pub use self::upstream::{Upstream, Upstreams};
+pub use self::view::*;
+pub use self::worker::{Worker, WorkerOptions};
+use crate::ports::{Clock, Dice, Ports};
+use crate::records::{Mail, Records};
+
+/// One process's view of the jobs. It holds no state that a crash could lose.
+pub struct Engine {
+    setup: Setup,
+    clock: Clock,
+    dice: Dice,
+    records: Records,
+    mail: Mail,
+    board: Board,
+    library: Library,
+    limiter: Limiter,
+    liveness: Liveness,
+    policies: Policies,
+}
+
+impl Engine {
+    pub fn new(ports: &Ports, setup: Setup, clock: Clock, dice: Dice) -> Arc<Self> {
+        Arc::new(Self {
+            setup,
+            clock,
+            records: Records::new(ports, dice.clone()),
+            mail: Mail::new(ports.queue.clone()),
+            board: Board::default(),
+            library: Library::default(),
+            limiter: Limiter::default(),
+            liveness: Liveness::new(&dice),
+            policies: Policies::default(),
+            dice,
+        })
+    }
+
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// Writes out what this process still has to tell the others. Call it before exiting: nothing
+    /// is lost otherwise, but some messages would be sent twice.
+    pub async fn flush(self: &Arc<Self>) {
+        futures::join!(self.flush_advances(), self.limiter.flush());
+    }
+}

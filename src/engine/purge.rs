@@ -1,0 +1,153 @@
+//! Deleting a job. One commit swaps it for a tombstone, which stays until all the rest is gone.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Engine, Result};
+use crate::domain::{Digest, Job, JobRef, Money, Nonce, Spending};
+use crate::ports::{Durability, Expect, Version, Write};
+use crate::records::keys::{self, Shelf};
+use crate::records::{Storable, Tombstone, Versioned};
+
+const BATCH: usize = 1000;
+
+/// While a purge makes progress, other sweepers leave it alone.
+const PURGE_LEASE: Duration = Duration::from_secs(60);
+
+/// By then, every worker that had the job in hand has noticed that it is gone.
+const SECOND_PASS_AFTER: Duration = Duration::from_secs(900);
+
+impl Engine {
+    /// Deletes a job that has ended. Returns false if it has changed since `version`.
+    pub(super) async fn bury(&self, job: &Job, version: Version) -> Result<bool> {
+        let tombstone = Tombstone {
+            purge_at: self.clock.now(),
+            chunks: job.next,
+            chunks_purged: 0,
+            needs_second_pass: job
+                .ended_at
+                .is_none_or(|ended| self.clock.now() < ended + SECOND_PASS_AFTER),
+        };
+        let mut writes = vec![
+            keys::job(job.id).delete(Expect::Version(version)),
+            self.records.draft(keys::tombstone(job.nonce), &tombstone, Expect::Anything).write,
+        ];
+        writes.extend(
+            keys::listings_of(job.id, &job.origin).map(|listing| listing.delete(Expect::Anything)),
+        );
+        writes.extend(self.vacate_slot(job).await?);
+        // What calls in flight will have cost can no longer become known.
+        let Spending { cost, unconfirmed, reserved } = job.spending();
+        let spent = Spending { cost, unconfirmed: unconfirmed + reserved, reserved: Money::ZERO };
+        writes.extend(self.account_for(job, spent, None).await?);
+
+        if !self.records.commit(&writes, Durability::PowerCut).await? {
+            return Ok(false);
+        }
+        self.board.announce_deletion(job.reference());
+        self.purge(job.nonce).await?;
+        Ok(true)
+    }
+
+    pub(super) async fn is_deleted(&self, job: JobRef) -> Result<bool> {
+        Ok(self
+            .records
+            .value(&keys::job(job.id))
+            .await?
+            .is_none_or(|stored| stored.nonce != job.nonce))
+    }
+
+    async fn vacate_slot(&self, job: &Job) -> Result<Option<Write>> {
+        let Some(address) = job.origin.slot.map(keys::slot) else { return Ok(None) };
+        let slot = self.records.get(&address).await?.filter(|slot| slot.value == job.reference());
+        Ok(slot.map(|slot| address.delete(Expect::Version(slot.version))))
+    }
+
+    /// Removes all that lies under a tombstone that is due.
+    pub(super) async fn purge(&self, nonce: Nonce) -> Result<()> {
+        let found = self.records.get(&keys::tombstone(nonce)).await?;
+        let Some(mut tombstone) = found.filter(|found| found.value.purge_at <= self.clock.now())
+        else {
+            return Ok(());
+        };
+        loop {
+            // This write also makes a submit that has outlasted its tombstone fail to commit.
+            let held = Tombstone { purge_at: self.clock.now() + PURGE_LEASE, ..tombstone.value };
+            let draft = self.records.draft(
+                keys::tombstone(nonce),
+                &held,
+                Expect::Version(tombstone.version),
+            );
+            if !self.records.commit(&[draft.write], Durability::Crash).await? {
+                return Ok(());
+            }
+            let batch = held.chunks_purged
+                ..held.chunks.min(held.chunks_purged.saturating_add(BATCH as u32));
+            tombstone = Versioned {
+                value: Tombstone { chunks_purged: batch.end, ..held },
+                version: draft.version,
+            };
+            self.purge_chunks(nonce, batch.clone()).await?;
+            if batch.end == held.chunks {
+                break;
+            }
+        }
+        self.clear_shelf(|| keys::journal(nonce)).await?;
+        self.clear_shelf(|| keys::plans(nonce)).await?;
+        self.records.apply_each(vec![keys::spec(nonce).delete(Expect::Anything)]).await?;
+        self.records.discard_blobs(nonce).await?;
+        Ok(self.records.apply_each(vec![self.after_pass(nonce, tombstone)]).await?)
+    }
+
+    fn after_pass(
+        &self,
+        nonce: Nonce,
+        Versioned { value, version }: Versioned<Tombstone>,
+    ) -> Write {
+        let (address, expect) = (keys::tombstone(nonce), Expect::Version(version));
+        if !value.needs_second_pass {
+            return address.delete(expect);
+        }
+        let purge_at = self.clock.now() + SECOND_PASS_AFTER;
+        let again = Tombstone { purge_at, chunks_purged: 0, needs_second_pass: false, ..value };
+        self.records.draft(address, &again, expect).write
+    }
+
+    pub(super) async fn purge_chunks(&self, nonce: Nonce, indices: Range<u32>) -> Result<()> {
+        let addresses: Vec<_> = indices.clone().map(|index| keys::chunk(nonce, index)).collect();
+        let chunks = self.records.values(addresses).await?;
+        // Offers first: only their chunks know where they are.
+        let offered = chunks.iter().flatten().filter_map(|chunk| chunk.settlement()?.offered_as);
+        self.withdraw_offers(nonce, offered.collect()).await?;
+        let stored = indices.zip(&chunks).filter(|(_, chunk)| chunk.is_some());
+        let deletes =
+            stored.map(|(index, _)| keys::chunk(nonce, index).delete(Expect::Anything)).collect();
+        Ok(self.records.apply_each(deletes).await?)
+    }
+
+    /// An offer that a later job has taken over stays.
+    async fn withdraw_offers(&self, nonce: Nonce, requests: Vec<Digest>) -> Result<()> {
+        let addresses: Vec<_> = requests.iter().copied().map(keys::offer).collect();
+        let offers = self.records.get_each(addresses).await?;
+        let own = requests.into_iter().zip(offers).filter_map(|(request, offer)| {
+            let offer = offer.filter(|offer| offer.value.nonce == nonce)?;
+            Some(keys::offer(request).delete(Expect::Version(offer.version)))
+        });
+        Ok(self.records.apply_each(own.collect()).await?)
+    }
+
+    async fn clear_shelf<T: Storable>(&self, shelf: impl Fn() -> Shelf<T>) -> Result<()> {
+        loop {
+            let found = self.records.list(&shelf(), "", BATCH).await?;
+            let is_last = found.len() < BATCH;
+            let deletes = found
+                .into_iter()
+                .map(|(place, _)| shelf().at(place).delete(Expect::Anything))
+                .collect();
+            self.records.apply_each(deletes).await?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}

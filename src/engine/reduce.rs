@@ -1,0 +1,159 @@
+//! Plans the next round of a reduce: each file's latest answers, grouped in order.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::board::Tracked;
+use super::library::Brief;
+use super::submit::Pager;
+use super::{Engine, Error, Result};
+use crate::domain::{Chunk, Event, Extent, Job, Planned, Planning};
+use crate::records::{PageRow, Plan, keys};
+
+const READ_AT_ONCE: usize = 256;
+const SEPARATOR: &str = "\n\n";
+
+impl Engine {
+    /// Rival planners write plans of their own, and the job takes the first that is reported.
+    pub(super) async fn answer_request_for_plan(
+        self: &Arc<Self>,
+        tracked: &Arc<Tracked>,
+        asked_in: u64,
+    ) -> Result<()> {
+        let job = tracked.job()?;
+        if !matches!(job.planning, Planning::Asked { asked_in: asked, .. } if asked == asked_in) {
+            return Ok(());
+        }
+        let planned = self.plan_reduce(&job).await?;
+        match self.report(tracked, Event::Planned { asked_in, planned }).await {
+            Err(Error::NotFound) => self.mark_as_rubbish(job.nonce, self.clock.now()).await,
+            reported => reported,
+        }
+    }
+
+    async fn plan_reduce(&self, job: &Job) -> Result<Planned> {
+        let Some(extent) = job.extent else { return Ok(Planned::NothingMore) };
+        let (brief, mut plan) = (self.brief(job).await?, Plan::clone(&*self.plan(job).await?));
+        let mut round = Round::new(&brief, extent);
+        let mut last = true;
+        for source in plan.sources.iter_mut().filter(|source| source.frontier.len() > 1) {
+            // A reduce never runs over missing answers; the other files go on without this one.
+            if job.tally.failures > 0
+                && self.first_unanswered(job, source.frontier.clone()).await?.is_some()
+            {
+                continue;
+            }
+            source.frontier = self.group_answers(job, source.frontier.clone(), &mut round).await?;
+            last &= source.frontier.len() == 1;
+        }
+        let chunks = round.pages.next_index();
+        if chunks == extent.chunks {
+            return Ok(Planned::NothingMore);
+        }
+        plan.pages.extend(round.pages.store(&self.records, job.nonce).await?);
+        let (plan, write) = self.draft_plan(job.nonce, &plan).await?;
+        self.records.apply(&write).await?;
+        let extent = Extent { plan, chunks, prompt_bytes_max: round.prompt_bytes_max, ..extent };
+        Ok(Planned::Extended { extent, last })
+    }
+
+    /// Returns the indices of the groups.
+    async fn group_answers(
+        &self,
+        job: &Job,
+        answers: Range<u32>,
+        round: &mut Round<'_>,
+    ) -> Result<Range<u32>> {
+        let first = round.pages.next_index();
+        for batch in batches(answers.clone()) {
+            for (index, chunk) in self.chunks(job, batch).await? {
+                let text = self.text_of(chunk.as_ref()).await?.ok_or(Error::NotFound)?;
+                round.add(&text, index + 1 == answers.end)?;
+            }
+        }
+        Ok(first..round.pages.next_index())
+    }
+
+    pub(super) async fn first_unanswered(
+        &self,
+        job: &Job,
+        indices: Range<u32>,
+    ) -> Result<Option<(u32, Option<Chunk>)>> {
+        let is_answered =
+            |chunk: &Chunk| chunk.settlement().is_some_and(|settled| settled.verdict.is_success());
+        for batch in batches(indices) {
+            let found = self
+                .chunks(job, batch)
+                .await?
+                .find(|(_, chunk)| !chunk.as_ref().is_some_and(is_answered));
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn chunks(
+        &self,
+        job: &Job,
+        indices: Range<u32>,
+    ) -> Result<impl Iterator<Item = (u32, Option<Chunk>)> + use<>> {
+        let addresses = indices.clone().map(|index| keys::chunk(job.nonce, index)).collect();
+        Ok(indices.zip(self.records.values(addresses).await?))
+    }
+
+    pub(super) async fn text_of(&self, chunk: Option<&Chunk>) -> Result<Option<String>> {
+        match chunk.and_then(Chunk::settlement).and_then(|settled| settled.text.as_ref()) {
+            Some(text) => Ok(Some(self.records.fetch_text(text).await?.ok_or(Error::NotFound)?)),
+            None => Ok(None),
+        }
+    }
+}
+
+pub(super) fn batches(indices: Range<u32>) -> impl Iterator<Item = Range<u32>> {
+    let end = indices.end;
+    indices.step_by(READ_AT_ONCE).map(move |start| start..end.min(start + READ_AT_ONCE as u32))
+}
+
+/// Groups answers up to the chunk size, but always at least two, so that every round makes progress.
+struct Round<'a> {
+    brief: &'a Brief,
+    pages: Pager,
+    prompt_bytes_max: u64,
+    group: String,
+    members: usize,
+    chars: usize,
+}
+
+impl<'a> Round<'a> {
+    fn new(brief: &'a Brief, extent: Extent) -> Self {
+        let (pages, prompt_bytes_max) =
+            (Pager::starting_at(extent.chunks), extent.prompt_bytes_max);
+        Self { brief, pages, prompt_bytes_max, group: String::new(), members: 0, chars: 0 }
+    }
+
+    fn add(&mut self, answer: &str, is_last: bool) -> Result<()> {
+        let chars = answer.chars().count();
+        // The last answer joins the group before it rather than stand alone.
+        if self.members >= 2 && self.chars + chars > self.brief.spec.chunk_size && !is_last {
+            self.close_group()?;
+        }
+        if self.members > 0 {
+            self.group.push_str(SEPARATOR);
+        }
+        self.group.push_str(answer);
+        self.members += 1;
+        self.chars += chars + SEPARATOR.len();
+        if is_last { self.close_group() } else { Ok(()) }
+    }
+
+    fn close_group(&mut self) -> Result<()> {
+        let json = serde_json::json!({ "text": std::mem::take(&mut self.group) }).to_string();
+        (self.members, self.chars) = (0, 0);
+        // A prompt that cannot be rendered fails its own chunk, when a worker tries.
+        if let Ok(prompt) = self.brief.render(None, &json) {
+            self.prompt_bytes_max = self.prompt_bytes_max.max(self.brief.request_bytes(&prompt));
+        }
+        self.pages.push(PageRow { json, repeat: 0 })
+    }
+}

@@ -1,0 +1,72 @@
+//! What an engine is told of its surroundings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Error, Result, Upstream, Upstreams};
+
+/// How often the engine may ask things of a back end.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// How soon other processes' changes to a job are noticed.
+    pub poll: Duration,
+    pub sweep_interval: Duration,
+    /// How long whoever issues a message gets to send it and say so.
+    pub send_patience: Duration,
+    /// The least time between two writes to a record that a fleet contends for.
+    pub write_spacing: Duration,
+    /// Whether a queue exists as soon as it is named.
+    pub has_private_queues: bool,
+}
+
+impl Tuning {
+    /// For a store on this machine, whose calls cost next to nothing.
+    pub const LOCAL: Self = Self {
+        poll: Duration::from_millis(50),
+        sweep_interval: Duration::from_millis(200),
+        send_patience: Duration::from_millis(600),
+        write_spacing: Duration::ZERO,
+        has_private_queues: true,
+    };
+
+    /// For services that bill and throttle each request.
+    pub const REMOTE: Self = Self {
+        poll: Duration::from_millis(400),
+        sweep_interval: Duration::from_secs(3),
+        send_patience: Duration::from_secs(10),
+        write_spacing: Duration::from_millis(50),
+        has_private_queues: false,
+    };
+}
+
+/// What the operator has decided.
+#[derive(Clone)]
+pub struct Setup {
+    pub upstreams: Upstreams,
+    pub default_provider: String,
+    pub default_model: Option<String>,
+    pub queues: Vec<String>,
+    pub retention: Duration,
+    pub tuning: Tuning,
+}
+
+impl Setup {
+    pub fn check_queue(&self, queue: &str) -> Result<()> {
+        if self.queues.iter().any(|known| known == queue) {
+            return Ok(());
+        }
+        let known = self.queues.join(", ");
+        Err(Error::Invalid(format!(
+            "unknown queue `{queue}`; use one of {known}, or add it to promptmill.toml"
+        )))
+    }
+
+    pub fn upstream(&self, provider: &str) -> Result<&Arc<Upstream>> {
+        self.upstreams.get(provider).ok_or_else(|| {
+            let known = self.upstreams.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            Error::Invalid(format!(
+                "unknown provider `{provider}`; use one of {known}, or add it to promptmill.toml"
+            ))
+        })
+    }
+}

@@ -1,0 +1,220 @@
+//! From a request to a stored job: [`Engine::check`], [`JobOrder::prepare`], [`Engine::submit`].
+
+mod pager;
+mod prepare;
+mod repeats;
+mod request;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use self::pager::Pager;
+pub use self::prepare::{Estimate, Prepared};
+pub use self::request::{JobOrder, JobRequest, Repeat, budget};
+use super::advance::{Cause, Step};
+use super::{Engine, Error, JobView, Result};
+use crate::domain::{
+    Command, Digest, Extent, Job, JobId, JobRef, Nonce, Origin, PlanId, State, Timestamp, Turn,
+};
+use crate::ports::{Durability, Expect, PortError, Write};
+use crate::records::{INLINE_BYTES_MAX, Listing, Plan, Tombstone, Versioned, encode, keys, still};
+
+/// A submit may take this long. The blobs of one that has died are swept after twice that.
+const SUBMIT_TIME_MAX: Duration = Duration::from_secs(3600);
+
+pub struct Submitted {
+    pub job: JobView,
+    /// False if the request led to a job that was there before.
+    pub is_new: bool,
+}
+
+/// A job's input in storage, and the writes that will make it the job's.
+struct Staged {
+    extent: Extent,
+    writes: Vec<Write>,
+    began: Timestamp,
+    has_blobs: bool,
+}
+
+impl Engine {
+    /// Returns once the job would survive a power cut.
+    pub async fn submit(
+        self: &Arc<Self>,
+        order: &JobOrder,
+        mut input: Prepared,
+    ) -> Result<Submitted> {
+        let job = self.blank_job(order, &input).await?;
+        if job.runner.is_some() {
+            // A job whose runner shows no sign of life is paused.
+            self.renew_lease(SUBMIT_TIME_MAX).await?;
+        }
+        let mut staged: Option<Staged> = None;
+        for races_lost in 0.. {
+            let (earlier, slot) = self.find_earlier(order, &job).await?;
+            if let Some(earlier) = earlier {
+                // It is this very job if the commit applied and reported otherwise.
+                let is_new = earlier.value.nonce == job.nonce;
+                if !is_new && staged.is_some_and(|staged| staged.has_blobs) {
+                    self.mark_as_rubbish(job.nonce, self.clock.now()).await?;
+                }
+                return Ok(Submitted { job: self.take_up(order, &job, earlier).await?, is_new });
+            }
+            let staged = match &mut staged {
+                Some(staged) => staged,
+                None => staged.insert(self.stage(order, &mut input, job.nonce).await?),
+            };
+            if let Some(job) = self.create(&job, staged, slot).await? {
+                return Ok(Submitted { job, is_new: true });
+            }
+            self.back_off_from_race(races_lost).await;
+        }
+        Err(PortError::Unavailable("the submit kept losing races; try again".into()).into())
+    }
+
+    async fn blank_job(&self, order: &JobOrder, input: &Prepared) -> Result<Job> {
+        let nonce = Nonce::from_bits(self.dice.bits());
+        let fingerprint = Digest::of(&(order.request, input.digest));
+        let (id, slot) = match &order.repeat {
+            Repeat::Key(key) => (Digest::of(&(&order.tenant, key)), None),
+            Repeat::WhileUnfinished => {
+                (Digest::of(&nonce), Some(Digest::of(&(&order.tenant, fingerprint))))
+            }
+            Repeat::Rerun | Repeat::Afresh => {
+                (Digest::of(&nonce), Some(Digest::of(&(&order.tenant, order.calls, input.digest))))
+            }
+        };
+        let origin = Origin {
+            tenant: order.tenant.clone(),
+            user_id: order.user_id.clone(),
+            created_at: self.clock.now(),
+            fingerprint,
+            slot,
+            reduces: order.spec().reduce.is_some(),
+        };
+        let mut job = Job::new(JobRef { id: JobId::from(id), nonce }, origin, order.terms.clone());
+        job.runner = (order.repeat.is_run() && self.setup.tuning.has_private_queues)
+            .then_some(self.liveness.me);
+        if order.user_id.is_some() && self.policy(&order.tenant).await?.jobs_per_user.is_some() {
+            job.turn = Turn::Awaited;
+        }
+        Ok(job)
+    }
+
+    /// The job that this request leads to, if any, and what taking its slot has to expect.
+    async fn find_earlier(
+        &self,
+        order: &JobOrder,
+        job: &Job,
+    ) -> Result<(Option<Versioned<Job>>, Expect)> {
+        let Some(slot) = job.origin.slot else {
+            return Ok((self.records.get(&keys::job(job.id)).await?, Expect::Anything));
+        };
+        let slot = self.records.get(&keys::slot(slot)).await?;
+        let earlier = match &slot {
+            Some(slot) => self.records.get(&keys::job(slot.value.id)).await?,
+            None => None,
+        };
+        let serves = |earlier: &Job| match order.repeat {
+            _ if earlier.nonce == job.nonce => true,
+            Repeat::Key(_) | Repeat::WhileUnfinished => !earlier.has_ended(),
+            Repeat::Rerun => !matches!(earlier.state, State::Halted(_)),
+            Repeat::Afresh => false,
+        };
+        Ok((earlier.filter(|earlier| serves(&earlier.value)), still(slot.as_ref())))
+    }
+
+    async fn take_up(
+        self: &Arc<Self>,
+        order: &JobOrder,
+        asked: &Job,
+        earlier: Versioned<Job>,
+    ) -> Result<JobView> {
+        match order.repeat {
+            Repeat::Key(_) if earlier.value.origin.fingerprint != asked.origin.fingerprint => Err(Error::Conflict(
+                "this idempotency key was used with a different request; send that request, or use a new key".into(),
+            )),
+            Repeat::Rerun => {
+                let command = Command::Rerun { terms: order.terms.clone(), runner: asked.runner };
+                Ok(self.view(&*self.retry_with(&self.track_known(earlier), command).await?))
+            }
+            _ => Ok(self.view(&earlier.value)),
+        }
+    }
+
+    async fn stage(&self, order: &JobOrder, input: &mut Prepared, nonce: Nonce) -> Result<Staged> {
+        let (began, spec) = (self.clock.now(), encode(order.spec()));
+        let has_blobs =
+            !input.pages.is_small() || input.sources.len() > 1 || spec.len() > INLINE_BYTES_MAX;
+        let mut writes = Vec::new();
+        if has_blobs {
+            self.mark_as_rubbish(nonce, began + SUBMIT_TIME_MAX * 2).await?;
+            writes.push(keys::tombstone(nonce).delete(Expect::Anything));
+        }
+        let pages = input.pages.store(&self.records, nonce).await?;
+        let plan = Plan { pages, sources: std::mem::take(&mut input.sources) };
+        let (plan, plan_write) = self.draft_plan(nonce, &plan).await?;
+        let spec = self.records.enclose(nonce, spec).await?;
+        writes.extend([
+            plan_write,
+            self.records.draft(keys::spec(nonce), &spec, Expect::Anything).write,
+        ]);
+
+        let Estimate { chunks, prompt_bytes_max, .. } = input.estimate;
+        Ok(Staged {
+            extent: Extent { plan, positions: chunks, chunks, prompt_bytes_max },
+            writes,
+            began,
+            has_blobs,
+        })
+    }
+
+    pub(super) async fn draft_plan(&self, nonce: Nonce, plan: &Plan) -> Result<(PlanId, Write)> {
+        let id = PlanId::from_bits(self.dice.bits());
+        let enclosed = self.records.enclose(nonce, encode(plan)).await?;
+        Ok((id, self.records.draft(keys::plan(nonce, id), &enclosed, Expect::Anything).write))
+    }
+
+    pub(super) async fn mark_as_rubbish(&self, nonce: Nonce, purge_at: Timestamp) -> Result<()> {
+        let tombstone =
+            Tombstone { purge_at, chunks: 0, chunks_purged: 0, needs_second_pass: false };
+        self.records.put(keys::tombstone(nonce), &tombstone, Expect::Anything).await?;
+        Ok(())
+    }
+
+    /// `None` if another submit came first.
+    async fn create(
+        self: &Arc<Self>,
+        blank: &Job,
+        staged: &Staged,
+        slot: Expect,
+    ) -> Result<Option<JobView>> {
+        if self.clock.now().since(staged.began) > SUBMIT_TIME_MAX {
+            return Err(PortError::Unavailable(
+                "storing the input took over an hour; submit it again".into(),
+            )
+            .into());
+        }
+        let planned = blank.clone().with_extent(staged.extent);
+        let Step { job, mut writes, messages, .. } =
+            self.step(planned, None, &Cause::default()).await?;
+        writes.extend_from_slice(&staged.writes);
+        let listing = Listing { job: blank.id, user_id: blank.origin.user_id.clone() };
+        for address in keys::listings_of(blank.id, &blank.origin) {
+            writes.push(self.records.draft(address, &listing, Expect::Anything).write);
+        }
+        if let Some(request) = blank.origin.slot {
+            writes.push(self.records.draft(keys::slot(request), &blank.reference(), slot).write);
+        }
+        if !self.records.commit(&writes, Durability::PowerCut).await? {
+            return Ok(None);
+        }
+
+        tracing::info!(job_id = %blank.id, tenant = blank.origin.tenant, chunks = staged.extent.chunks, "job submitted");
+        let (tracked, job) = (self.track_known(job.clone()), job.value);
+        // The job is accepted either way: the sweeper sends what could not be sent now.
+        if let Err(error) = self.dispatch(&tracked, &job, messages).await {
+            tracing::warn!(job_id = %job.id, %error, "could not send a new job's first messages");
+        }
+        Ok(Some(self.view(&job)))
+    }
+}

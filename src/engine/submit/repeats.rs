@@ -1,0 +1,35 @@
+//! Numbers the identical prompts of one input, in memory that does not grow with the input.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+const FILTER_BITS: u64 = 1 << 25;
+
+/// A Bloom filter says whether a prompt may have come before, and only those are counted. A false
+/// alarm starts a prompt at 1 instead of 0, which still keeps identical prompts apart.
+pub struct Repeats {
+    filter: Vec<u64>,
+    counts: HashMap<u64, u32>,
+}
+
+impl Default for Repeats {
+    fn default() -> Self {
+        Self { filter: vec![0; (FILTER_BITS / 64) as usize], counts: HashMap::new() }
+    }
+}
+
+impl Repeats {
+    pub fn number(&mut self, prompt: &str) -> u32 {
+        let mut hasher = DefaultHasher::new();
+        prompt.hash(&mut hasher);
+        let hash = hasher.finish();
+
+        // All of a prompt's bits lie in one word, so that a look costs one cache miss.
+        let word = &mut self.filter[((hash >> 36) % (FILTER_BITS / 64)) as usize];
+        let bits = (0..6).fold(0, |bits, n| bits | 1 << ((hash >> (6 * n)) % 64));
+        if std::mem::replace(word, *word | bits) & bits != bits {
+            return 0;
+        }
+        *self.counts.entry(hash).and_modify(|count| *count += 1).or_insert(1)
+    }
+}

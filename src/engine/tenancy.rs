@@ -1,0 +1,202 @@
+//! What ties a job to its tenant's other jobs: the budget, and the line of each user's jobs.
+//!
+//! Both change in the same commit as the job, so they never disagree with it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::advance::Cause;
+use super::{Engine, Error, Result};
+use crate::domain::{Allowance, Context, Digest, Job, Line, Policy, Spending, Timestamp, Turn};
+use crate::ports::{Expect, Write};
+use crate::records::{Versioned, keys, still};
+
+/// How soon a change to a policy takes hold in other processes.
+const POLICY_FRESH_FOR: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Policies(Mutex<BTreeMap<String, (Timestamp, Arc<Policy>)>>);
+
+/// The shared records as one advance has read them. `None` is not read; `Some(None)` is absent.
+pub struct Books {
+    policy: Arc<Policy>,
+    account: Option<Option<Versioned<Spending>>>,
+    line: Option<Option<Versioned<Line>>>,
+}
+
+impl Books {
+    pub fn context(&self, job: &Job, now: Timestamp, send_patience: Duration) -> Context {
+        let ahead = self.line.iter().flatten().next().map_or(0, |line| line.value.ahead_of(job.id));
+        let has_turn = self.policy.jobs_per_user.is_none_or(|limit| ahead < limit as usize);
+        let all_jobs =
+            self.account.iter().flatten().next().map(|account| account.value).unwrap_or_default();
+        let other_jobs = all_jobs.replacing(job.accounted, Spending::default());
+        let allowance = self.policy.budget.map(|budget| Allowance { budget, other_jobs });
+        Context { now, send_patience, has_turn, allowance }
+    }
+}
+
+pub fn check_tenant_name(name: &str) -> Result<()> {
+    if (1..=64).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "`{name}` cannot name a tenant; use up to 64 letters, digits, `-`, `_` and `.`"
+    )))
+}
+
+fn line_of(job: &Job) -> Digest {
+    Digest::of(&(&job.origin.tenant, &job.origin.user_id))
+}
+
+fn stands_in_line(job: &Job) -> bool {
+    job.turn != Turn::Unlimited && !job.has_ended()
+}
+
+impl Engine {
+    pub async fn policy(&self, tenant: &str) -> Result<Arc<Policy>> {
+        let now = self.clock.now();
+        if let Some((read_at, policy)) = self.policies.0.lock().get(tenant)
+            && now.since(*read_at) < POLICY_FRESH_FOR
+        {
+            return Ok(policy.clone());
+        }
+        let policy =
+            Arc::new(self.records.value(&keys::policies().at(tenant)).await?.unwrap_or_default());
+        self.policies.0.lock().insert(tenant.to_owned(), (now, Arc::clone(&policy)));
+        Ok(policy)
+    }
+
+    pub async fn change_policy(
+        &self,
+        tenant: &str,
+        change: impl Fn(&mut Policy),
+    ) -> Result<Policy> {
+        loop {
+            let seen = self.records.get(&keys::policies().at(tenant)).await?;
+            let mut policy = seen.as_ref().map(|seen| seen.value.clone()).unwrap_or_default();
+            change(&mut policy);
+            if self.records.put(keys::policies().at(tenant), &policy, still(seen.as_ref())).await? {
+                self.policies.0.lock().remove(tenant);
+                return Ok(policy);
+            }
+        }
+    }
+
+    /// Without a tenant budget, a running job is not counted until it ends or pauses.
+    pub async fn tenant_spending(&self, tenant: &str) -> Result<Spending> {
+        Ok(self.records.value(&keys::account(tenant)).await?.unwrap_or_default())
+    }
+
+    /// Reads only what can hold this job back.
+    pub(super) async fn open_books(&self, job: &Job) -> Result<Books> {
+        let mut books =
+            Books { policy: self.policy(&job.origin.tenant).await?, account: None, line: None };
+        if books.policy.budget.is_some() {
+            books.account = Some(self.records.get(&keys::account(&job.origin.tenant)).await?);
+        }
+        if job.turn == Turn::Awaited {
+            books.line = Some(self.records.get(&keys::line(line_of(job))).await?);
+        }
+        Ok(books)
+    }
+
+    /// Returns the writes that bring the books up to `job`, and the line that it has left, if any.
+    pub(super) async fn close_books(
+        &self,
+        books: Books,
+        before: Option<&Job>,
+        job: &mut Job,
+    ) -> Result<(Vec<Write>, Option<Digest>)> {
+        let mut writes = Vec::new();
+        // Every write to the account contends with the tenant's other jobs, so make few.
+        if job.tenant_capped || !job.is_active() {
+            let spending = job.spending();
+            writes.extend(self.account_for(job, spending, books.account).await?);
+            job.accounted = spending;
+        }
+        let (stood, stands) = (before.is_some_and(stands_in_line), stands_in_line(job));
+        if stood != stands {
+            writes.push(self.change_line(job, books.line).await?);
+        }
+        Ok((writes, (stood && !stands).then(|| line_of(job))))
+    }
+
+    pub(super) async fn account_for(
+        &self,
+        job: &Job,
+        spending: Spending,
+        read: Option<Option<Versioned<Spending>>>,
+    ) -> Result<Option<Write>> {
+        if spending == job.accounted {
+            return Ok(None);
+        }
+        let address = keys::account(&job.origin.tenant);
+        let seen = match read {
+            Some(seen) => seen,
+            None => self.records.get(&address).await?,
+        };
+        let account = seen.as_ref().map(|seen| seen.value).unwrap_or_default();
+        let account = account.replacing(job.accounted, spending);
+        Ok(Some(self.records.draft(address, &account, still(seen.as_ref())).write))
+    }
+
+    async fn change_line(&self, job: &Job, read: Option<Option<Versioned<Line>>>) -> Result<Write> {
+        let address = keys::line(line_of(job));
+        let seen = match read {
+            Some(seen) => seen,
+            None => self.records.get(&address).await?,
+        };
+        let expect = still(seen.as_ref());
+        let mut line = seen.map(|seen| seen.value).unwrap_or_default();
+        line.tenant.clone_from(&job.origin.tenant);
+        if !stands_in_line(job) {
+            line.jobs.retain(|other| *other != job.id);
+            line.moved_at = Some(self.clock.now());
+        } else if line.jobs.len() < Line::JOBS_MAX {
+            line.jobs.push(job.id);
+        } else {
+            return Err(Error::TooMany(format!(
+                "this user already has {} unfinished jobs; wait for some to end, or cancel them",
+                Line::JOBS_MAX
+            )));
+        }
+        Ok(self.records.draft(address, &line, expect).write)
+    }
+
+    /// Starts the jobs whose turn has come. Boxed, because advancing them can lead back here.
+    pub(super) fn move_line_up(self: &Arc<Self>, user: Digest) -> BoxFuture<'_, Result<()>> {
+        let move_up = async move {
+            let Some(Versioned { value: line, version }) =
+                self.records.get(&keys::line(user)).await?
+            else {
+                return Ok(());
+            };
+            let limit = self.policy(&line.tenant).await?.jobs_per_user.unwrap_or(u32::MAX);
+            for id in line.jobs.iter().take(limit as usize) {
+                let job = self.records.get(&keys::job(*id)).await?;
+                if let Some(job) = job.filter(|job| job.value.turn == Turn::Awaited) {
+                    self.advance(&self.track_known(job), &Cause::default())
+                        .await
+                        .map(drop)
+                        .or_else(Error::unless_gone)?;
+                }
+            }
+            let (address, expect) = (keys::line(user), Expect::Version(version));
+            let done = if line.jobs.is_empty() {
+                address.delete(expect)
+            } else {
+                self.records.draft(address, &Line { moved_at: None, ..line }, expect).write
+            };
+            Ok(self.records.apply_each(vec![done]).await?)
+        };
+        move_up.boxed()
+    }
+}

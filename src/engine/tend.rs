@@ -1,0 +1,126 @@
+//! All that can be done for a chunk short of calling the model. Workers and the sweeper share it.
+
+use super::board::Tracked;
+use super::{Engine, Result};
+use crate::domain::{Chunk, ChunkRef, Event, Job, Need, Settled, Timestamp};
+use crate::ports::{Expect, PortResult, Version, Written};
+use crate::records::{Draft, Versioned, decoded, keys};
+
+/// A chunk as it was last seen, with the version that fences the next write to it.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub index: u32,
+    /// Boxed: a task holds several of these, and there are thousands of tasks.
+    pub chunk: Box<Chunk>,
+    version: Option<Version>,
+}
+
+impl Seen {
+    /// A chunk begins with no record, and a reopened one with that of its last generation.
+    fn new(wanted: ChunkRef, stored: Option<Versioned<Chunk>>, job: &Job) -> Self {
+        let version = stored.as_ref().map(|stored| stored.version);
+        let current =
+            stored.map(|stored| stored.value).filter(|chunk| chunk.generation >= wanted.generation);
+        Self {
+            index: wanted.index,
+            chunk: Box::new(current.unwrap_or_else(|| Chunk::new(wanted.generation, job))),
+            version,
+        }
+    }
+
+    pub fn reference(&self) -> ChunkRef {
+        ChunkRef { index: self.index, generation: self.chunk.generation }
+    }
+
+    pub fn changed(mut self, change: impl FnOnce(Chunk) -> Chunk) -> Self {
+        *self.chunk = change(*self.chunk);
+        self
+    }
+}
+
+pub enum Tended {
+    /// The job has to hear of this.
+    Report(Event),
+    /// It is in live hands, or backing off.
+    Busy {
+        until: Timestamp,
+        is_claimed: bool,
+    },
+    Callable(Seen),
+    Unwanted,
+}
+
+/// A fenced write of a chunk. Applying it again after an error is safe.
+pub struct ChunkWrite {
+    seen: Seen,
+    draft: Draft,
+}
+
+impl ChunkWrite {
+    /// The chunk as it is now stored: `Ok` if that is this write's doing.
+    pub fn outcome(self, written: Written, job: &Job) -> PortResult<Result<Seen, Seen>> {
+        Ok(match written {
+            Written::Applied => Ok(Seen { version: Some(self.draft.version), ..self.seen }),
+            Written::Conflict(stored) => {
+                Err(Seen::new(self.seen.reference(), decoded(stored)?, job))
+            }
+        })
+    }
+
+    pub fn write(&self) -> &crate::ports::Write {
+        &self.draft.write
+    }
+}
+
+impl Engine {
+    pub(super) async fn look_at(&self, job: &Job, wanted: ChunkRef) -> PortResult<Seen> {
+        Ok(Seen::new(wanted, self.records.get(&keys::chunk(job.nonce, wanted.index)).await?, job))
+    }
+
+    /// The write applies only if nobody has touched the chunk since it was seen: this is the fence
+    /// that stops a worker that has lost its claim.
+    pub(super) fn fenced_write(&self, job: &Job, seen: Seen) -> ChunkWrite {
+        let fence = seen.version.map_or(Expect::Absent, Expect::Version);
+        ChunkWrite {
+            draft: self.records.draft(keys::chunk(job.nonce, seen.index), &*seen.chunk, fence),
+            seen,
+        }
+    }
+
+    pub(super) async fn tend(&self, tracked: &Tracked, mut seen: Seen) -> Result<Tended> {
+        loop {
+            let job = tracked.job()?;
+            let changed = match seen.chunk.need(seen.index, &job, self.clock.now()) {
+                Need::Nothing => return Ok(Tended::Unwanted),
+                Need::Call => return Ok(Tended::Callable(seen)),
+                Need::Wait(until) => return Ok(Tended::Busy { until, is_claimed: false }),
+                Need::Report => return Ok(settled(&seen).map_or(Tended::Unwanted, Tended::Report)),
+                Need::Funds => {
+                    let event =
+                        Event::OutOfFunds { chunk: seen.reference(), calls: seen.chunk.bill.calls };
+                    return Ok(Tended::Report(event));
+                }
+                Need::Settle(verdict) => seen.changed(|chunk| chunk.settled(verdict)),
+                Need::TakeOver => seen.changed(|chunk| chunk.taken_over(&job)),
+                Need::Respect(owner) => match self.alive_until(owner).await? {
+                    Some(until) => return Ok(Tended::Busy { until, is_claimed: true }),
+                    None => seen.changed(|chunk| chunk.taken_over(&job)),
+                },
+            };
+            let write = self.fenced_write(&job, changed);
+            let written = self.records.apply(write.write()).await?;
+            let (Ok(stored) | Err(stored)) = write.outcome(written, &job)?;
+            seen = stored;
+        }
+    }
+}
+
+fn settled(seen: &Seen) -> Option<Event> {
+    let settlement = seen.chunk.settlement()?;
+    Some(Event::Settled(Settled {
+        chunk: seen.reference(),
+        verdict: settlement.verdict.clone(),
+        text_bytes: settlement.text.as_ref().map_or(0, |text| text.size()),
+        bill: seen.chunk.bill,
+    }))
+}

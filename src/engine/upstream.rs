@@ -1,0 +1,54 @@
+//! The providers that jobs may name.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::{Error, Result};
+use crate::domain::{Digest, Price, Rates};
+use crate::provider::Provider;
+
+pub type Upstreams = BTreeMap<String, Arc<Upstream>>;
+
+type Connect = dyn Fn() -> Result<Arc<dyn Provider>, String> + Send + Sync;
+
+pub struct Upstream {
+    /// Where requests go. Answers are only reused for the same place.
+    pub url: String,
+    /// Stands for the key, which is what a provider's quota belongs to.
+    pub credential: Digest,
+    pub rates: Rates,
+    pub max_concurrency: Option<usize>,
+    /// By model.
+    pub prices: BTreeMap<String, Price>,
+    /// About how long a refusal takes to come back.
+    pub round_trip: Duration,
+    connect: Box<Connect>,
+    provider: OnceLock<Result<Arc<dyn Provider>, String>>,
+}
+
+impl Upstream {
+    /// `connect` runs when the provider is first needed: a process that only submits has no keys.
+    pub fn new(
+        url: &str,
+        connect: impl Fn() -> Result<Arc<dyn Provider>, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            url: url.to_owned(),
+            credential: Digest::from_bits(0),
+            rates: Rates::default(),
+            max_concurrency: None,
+            prices: BTreeMap::new(),
+            round_trip: Duration::from_millis(100),
+            connect: Box::new(connect),
+            provider: OnceLock::new(),
+        }
+    }
+
+    pub fn provider(&self) -> Result<&Arc<dyn Provider>> {
+        self.provider
+            .get_or_init(&self.connect)
+            .as_ref()
+            .map_err(|error| Error::Invalid(error.clone()))
+    }
+}

@@ -1,0 +1,184 @@
+//! Waiting for leave to call: a permit from each limit, then a slot. No slot is held while waiting
+//! for a limit, so a throttled provider holds up no other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::Worker;
+use super::call::Call;
+use super::slots::{Candidate, Slot};
+use crate::domain::{Event, Failure, Job, Timestamp, Wait, code};
+use crate::engine::Result;
+use crate::engine::board::{Standing, Tracked};
+use crate::engine::fair::Place;
+use crate::engine::limiter::{Admission, Gate, Permit};
+use crate::engine::tend::Seen;
+
+/// A wait longer than this is no longer about to end, and makes room for other messages.
+const BRIEF_WAIT: Duration = Duration::from_millis(100);
+const LOOK_UP_EVERY: Duration = Duration::from_secs(1);
+
+/// How long a job goes on saying what it waits for, after a worker last told it.
+const WAIT_STANDS_FOR: Duration = Duration::from_secs(8);
+
+/// Messages of one tenant and queue that may wait at a gate, beyond twice the slots.
+const SPARE_WAITERS: usize = 1024;
+const DEFERRAL_MAX: Duration = Duration::from_secs(600);
+
+/// Leave to make one call.
+pub(super) struct Pass {
+    pub permits: Vec<Permit>,
+    _slot: Slot,
+}
+
+/// Why a chunk is not called now.
+pub(super) enum Detour {
+    /// Its job has changed, its deadline has come, or the worker is stopping.
+    LookAgain,
+    Defer(Duration),
+    Fail(Failure),
+    Block(Failure),
+    /// An outage keeps it from its first call, and counts towards its deadline all the same.
+    StartClock(Failure),
+}
+
+/// A chunk at the gates.
+struct Applicant<'a> {
+    tracked: &'a Arc<Tracked>,
+    job: &'a Job,
+    seen: &'a Seen,
+    place: Place,
+    tokens: u64,
+}
+
+impl Worker {
+    pub(super) async fn admit(
+        &self,
+        tracked: &Arc<Tracked>,
+        job: &Job,
+        seen: &Seen,
+        call: &Call,
+        candidate: &mut Candidate,
+    ) -> Result<Result<Pass, Detour>> {
+        let gates = self.engine.gates_for(job, &call.upstream).await?;
+        let applicant = Applicant {
+            tracked,
+            job,
+            seen,
+            place: Place::of(job, seen.index),
+            tokens: call.tokens,
+        };
+        let (standing, deadline) = (Standing::of(job), seen.chunk.deadline(job));
+        Ok(tokio::select! {
+            biased;
+            pass = self.pass_all(&gates, &applicant, candidate) => pass,
+            () = tracked.until(|now| now != standing) => Err(Detour::LookAgain),
+            () = self.stop.cancelled() => Err(Detour::LookAgain),
+            () = self.until_deadline(deadline) => Err(Detour::LookAgain),
+        })
+    }
+
+    pub(super) async fn until_deadline(&self, deadline: Option<Timestamp>) {
+        match deadline {
+            Some(deadline) => Box::pin(self.engine.clock.sleep_until(deadline)).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn pass_all(
+        &self,
+        gates: &[Arc<Gate>],
+        applicant: &Applicant<'_>,
+        candidate: &mut Candidate,
+    ) -> Result<Pass, Detour> {
+        let Applicant { place, tokens, .. } = *applicant;
+        if let Some(failure) = gates.iter().find_map(|gate| gate.never_fits(tokens)) {
+            return Err(Detour::Fail(failure));
+        }
+        let mut permits = Vec::with_capacity(gates.len());
+        for gate in gates {
+            permits.push(match gate.admit(place, tokens, self.options.slots * 2 + SPARE_WAITERS) {
+                Admission::Now(permit) => permit,
+                Admission::Later(granted) => {
+                    Box::pin(self.wait_at(gate, granted, applicant, candidate)).await?
+                }
+                Admission::Crowded => return Err(self.come_back_later(gate, applicant)),
+            });
+        }
+        match candidate.slot(place).await {
+            Some(slot) if permits.iter().all(Permit::still_holds) && !self.stop.is_cancelled() => {
+                Ok(Pass { permits, _slot: slot })
+            }
+            _ => Err(Detour::LookAgain),
+        }
+    }
+
+    async fn wait_at(
+        &self,
+        gate: &Gate,
+        mut granted: oneshot::Receiver<Permit>,
+        applicant: &Applicant<'_>,
+        candidate: &mut Candidate,
+    ) -> Result<Permit, Detour> {
+        let (mut waited, mut wait) = (Duration::ZERO, BRIEF_WAIT);
+        loop {
+            if let Ok(permit) = tokio::time::timeout(wait, &mut granted).await {
+                return permit.map_err(|_| Detour::LookAgain);
+            }
+            candidate.step_aside();
+            waited += std::mem::replace(&mut wait, LOOK_UP_EVERY);
+            self.look_up(gate, applicant, waited)?;
+        }
+    }
+
+    /// Tells the job what it waits for, and sees whether the wait has become pointless.
+    fn look_up(
+        &self,
+        gate: &Gate,
+        applicant: &Applicant<'_>,
+        waited: Duration,
+    ) -> Result<(), Detour> {
+        let Applicant { job, seen, place, tokens, .. } = *applicant;
+        if let Some(failure) = gate.never_fits(tokens) {
+            return Err(Detour::Fail(failure));
+        }
+        if let Some(reason) =
+            gate.hopeless_outage(waited).filter(|_| self.options.watched_job == Some(job.id))
+        {
+            return Err(Detour::Block(reason));
+        }
+        let (reason, _) = gate.bottleneck(place);
+        if reason.code == code::OUTAGE
+            && job.terms.chunk_deadline.is_some()
+            && seen.chunk.started_at.is_none()
+        {
+            return Err(Detour::StartClock(reason));
+        }
+        if waited >= LOOK_UP_EVERY {
+            self.tell_job(applicant.tracked, reason, Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    fn come_back_later(&self, gate: &Gate, applicant: &Applicant<'_>) -> Detour {
+        let (reason, wait) = gate.bottleneck(applicant.place);
+        let delay = wait
+            .clamp(LOOK_UP_EVERY, DEFERRAL_MAX)
+            .mul_f64(1.0 + self.engine.dice.fraction() / 2.0);
+        self.tell_job(applicant.tracked, reason, delay);
+        Detour::Defer(delay)
+    }
+
+    fn tell_job(&self, tracked: &Arc<Tracked>, reason: Failure, away_for: Duration) {
+        let soon = self.engine.clock.now() + away_for + WAIT_STANDS_FOR / 2;
+        let knows = |job: Arc<Job>| {
+            job.waiting.as_ref().is_some_and(|wait| wait.reason == reason && soon < wait.until)
+        };
+        if !tracked.job().is_ok_and(knows) {
+            let wait = Wait { reason, until: soon + WAIT_STANDS_FOR / 2 };
+            self.engine.mention_once(tracked, Event::Waiting(wait));
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! A chunk's way through a worker: look, pass the limits, claim, call, commit, report.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Worker;
+use super::admission::Detour;
+use super::call::Call;
+use super::message::Disposal;
+use super::slots::Candidate;
+use crate::domain::{
+    Chunk, ChunkRef, Digest, Event, Failure, Job, Message, Reuse, Settlement, Verdict,
+};
+use crate::engine::Result;
+use crate::engine::board::{Standing, Tracked};
+use crate::engine::limiter::PROBE_TIMEOUT;
+use crate::engine::tend::{Seen, Tended};
+use crate::ports::Expect;
+use crate::records::{Offer, keys};
+
+/// A shorter wait is spent holding the message, which is cheaper than sending a copy.
+const HELD_WAIT_MAX: Duration = Duration::from_secs(1);
+
+/// How often a second message for a chunk looks whether the first one's worker has let go.
+const RECHECK_CLAIM: Duration = Duration::from_secs(5);
+
+/// Where one round of work has left a chunk.
+pub(super) enum Round {
+    /// See what it needs now.
+    Changed(Seen),
+    Defer(Duration),
+    /// The job must pause.
+    Blocked(Failure),
+    /// Its claim went to another worker, who may hold this very message.
+    Lost,
+}
+
+impl Worker {
+    pub(super) async fn work_on(
+        &self,
+        tracked: &Arc<Tracked>,
+        message: &Message,
+        wanted: ChunkRef,
+        candidate: &mut Candidate,
+    ) -> Result<Disposal> {
+        let mut seen = self.engine.look_at(&*tracked.job()?, wanted).await?;
+        while seen.chunk.generation == wanted.generation {
+            let round = match self.engine.tend(tracked, seen).await? {
+                Tended::Unwanted => break,
+                Tended::Report(event) => {
+                    candidate.step_aside();
+                    self.engine.report(tracked, event).await?;
+                    break;
+                }
+                _ if self.stop.is_cancelled() => return Ok(Disposal::HandBack),
+                Tended::Busy { until, is_claimed } => {
+                    let wait = until.since(self.engine.clock.now());
+                    let wait = if is_claimed { wait.min(RECHECK_CLAIM) } else { wait };
+                    Box::pin(self.wait_or_defer(tracked, wanted, wait, candidate)).await?
+                }
+                Tended::Callable(callable) => self.attempt(tracked, callable, candidate).await?,
+            };
+            seen = match round {
+                Round::Changed(changed) => changed,
+                Round::Defer(delay) => {
+                    return Box::pin(self.defer(tracked, message, wanted, delay)).await;
+                }
+                Round::Lost => return Ok(Disposal::HandBack),
+                Round::Blocked(reason) => {
+                    // If the job has been resumed since this message, it has sent another.
+                    self.engine
+                        .report(tracked, Event::Blocked { reason, revision: message.revision })
+                        .await?;
+                    break;
+                }
+            };
+        }
+        Ok(Disposal::Done)
+    }
+
+    async fn wait_or_defer(
+        &self,
+        tracked: &Tracked,
+        wanted: ChunkRef,
+        wait: Duration,
+        candidate: &mut Candidate,
+    ) -> Result<Round> {
+        if wait > HELD_WAIT_MAX {
+            return Ok(Round::Defer(wait));
+        }
+        candidate.step_aside();
+        self.stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+        Ok(Round::Changed(self.engine.look_at(&*tracked.job()?, wanted).await?))
+    }
+
+    /// Only a chunk's latest message is deferred, so that copies do not multiply.
+    async fn defer(
+        &self,
+        tracked: &Tracked,
+        message: &Message,
+        wanted: ChunkRef,
+        delay: Duration,
+    ) -> Result<Disposal> {
+        let job = tracked.job()?;
+        if job
+            .open
+            .get(wanted.index)
+            .is_none_or(|ticket| message.revision < ticket.dispatch.revision)
+        {
+            return Ok(Disposal::Done);
+        }
+        self.send_copy(&job.queue(), &job, message, delay).await
+    }
+
+    async fn attempt(
+        &self,
+        tracked: &Arc<Tracked>,
+        seen: Seen,
+        candidate: &mut Candidate,
+    ) -> Result<Round> {
+        let job = tracked.job()?;
+        let call = match self.compose(&job, seen.index).await? {
+            Ok(call) => call,
+            Err(detour) => return Box::pin(self.take_detour(&job, seen, detour)).await,
+        };
+        if let Some(settlement) = self.reusable_answer(&job, &call).await? {
+            return self.settle(&job, seen, settlement).await;
+        }
+        let standing = Standing::of(&job);
+        let mut pass = match self.admit(tracked, &job, &seen, &call, candidate).await? {
+            Ok(pass) if tracked.standing() == standing => pass,
+            Ok(_) => return Ok(Round::Changed(seen)),
+            Err(detour) => return Box::pin(self.take_detour(&job, seen, detour)).await,
+        };
+
+        let hold = job.terms.timeout + PROBE_TIMEOUT + self.options.lease;
+        let claim = seen
+            .changed(|chunk| chunk.claimed(self.engine.liveness.me, self.engine.clock.now(), hold));
+        let claimed = match self.commit(&job, claim).await? {
+            Ok(claimed) => claimed,
+            Err(taken) => return Ok(Round::Changed(taken)),
+        };
+        let (chunk, blocked) =
+            self.call(tracked, &job, &call, Chunk::clone(&claimed.chunk), &mut pass).await?;
+        // The slot is held until the answer is stored, so a crash loses only calls that hold one.
+        Ok(match (self.commit(&job, claimed.changed(|_| chunk)).await?, blocked) {
+            (_, Some(reason)) => Round::Blocked(reason),
+            (Ok(committed), None) => Round::Changed(committed),
+            (Err(other), None) if other.chunk.settlement().is_some() => Round::Changed(other),
+            (Err(_), None) => Round::Lost,
+        })
+    }
+
+    async fn take_detour(&self, job: &Job, seen: Seen, detour: Detour) -> Result<Round> {
+        match detour {
+            Detour::LookAgain => Ok(Round::Changed(seen)),
+            Detour::Defer(delay) => Ok(Round::Defer(delay)),
+            Detour::Block(reason) => Ok(Round::Blocked(reason)),
+            Detour::Fail(failure) => self.settle(job, seen, Verdict::Failed(failure).into()).await,
+            Detour::StartClock(failure) => {
+                self.change(job, seen, |chunk| {
+                    chunk.started(self.engine.clock.now()).noting(failure)
+                })
+                .await
+            }
+        }
+    }
+
+    async fn settle(&self, job: &Job, seen: Seen, settlement: Settlement) -> Result<Round> {
+        Box::pin(self.change(job, seen, |chunk| chunk.settled(settlement))).await
+    }
+
+    async fn change(
+        &self,
+        job: &Job,
+        seen: Seen,
+        change: impl FnOnce(Chunk) -> Chunk,
+    ) -> Result<Round> {
+        let (Ok(stored) | Err(stored)) = self.commit(job, seen.changed(change)).await?;
+        Ok(Round::Changed(stored))
+    }
+
+    /// Returns the chunk as it is then stored: `Err` if someone else has changed it meanwhile.
+    async fn commit(&self, job: &Job, seen: Seen) -> Result<Result<Seen, Seen>> {
+        let records = &self.engine.records;
+        let offer = seen.chunk.settlement().and_then(|settled| settled.offered_as).map(|request| {
+            let offer = Offer { nonce: job.nonce, index: seen.index };
+            records.draft(keys::offer(request), &offer, Expect::Anything).write
+        });
+        let write = self.engine.fenced_write(job, seen);
+        let offered = async {
+            if let Some(offer) = &offer {
+                self.note(records.apply(offer).await);
+            }
+        };
+        let (written, ()) = futures::join!(self.persist(|| records.apply(write.write())), offered);
+        Ok(write.outcome(written?, job)?)
+    }
+
+    /// The answer is copied, so that it outlives the job that it is taken from.
+    async fn reusable_answer(&self, job: &Job, call: &Call) -> Result<Option<Settlement>> {
+        let Some(request) = call.identity.filter(|_| job.terms.reuse == Reuse::OfferAndTake) else {
+            return Ok(None);
+        };
+        match self.engine.records.value(&keys::offer(request)).await? {
+            Some(offer) if offer.nonce != job.nonce => {
+                Box::pin(self.take_offer(job, offer, request)).await
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn take_offer(
+        &self,
+        job: &Job,
+        offer: Offer,
+        request: Digest,
+    ) -> Result<Option<Settlement>> {
+        let records = &self.engine.records;
+        let chunk = records.value(&keys::chunk(offer.nonce, offer.index)).await?;
+        let offered = chunk
+            .as_ref()
+            .and_then(Chunk::settlement)
+            .filter(|settled| settled.offered_as == Some(request));
+        let Some(text) = offered.and_then(|settled| settled.text.as_ref()) else { return Ok(None) };
+        let Some(text) = records.fetch(text).await? else { return Ok(None) };
+        let text = Some(records.stash(job.nonce, text).await?);
+        Ok(Some(Settlement { verdict: Verdict::Reused, text, offered_as: Some(request) }))
+    }
+}

@@ -1,0 +1,101 @@
+//! One heartbeat for the whole process keeps its lease, and all the messages that it holds, alive.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::RwLock;
+
+use super::Worker;
+use crate::ports::{PortResult, Receipt};
+use crate::records::retrying;
+
+#[derive(Default)]
+pub struct Holdings {
+    held: Mutex<Held>,
+    /// An extension in flight could undo a hand-back, so hand-backs wait for it.
+    extending: RwLock<()>,
+}
+
+#[derive(Default)]
+struct Held {
+    receipts: BTreeMap<u64, (usize, Receipt)>,
+    next: u64,
+    /// `next` at the beat before. What has come since is good until the beat after this one.
+    at_last_beat: u64,
+}
+
+/// Names a message that is being kept hidden.
+pub struct Holding(u64);
+
+impl Holdings {
+    pub fn hold(&self, queue: usize, receipt: Receipt) -> Holding {
+        let mut held = self.held.lock();
+        let number = held.next;
+        held.next += 1;
+        held.receipts.insert(number, (queue, receipt));
+        Holding(number)
+    }
+
+    pub fn let_go(&self, holding: Holding) -> Vec<Receipt> {
+        self.held
+            .lock()
+            .receipts
+            .remove(&holding.0)
+            .map(|(_, receipt)| receipt)
+            .into_iter()
+            .collect()
+    }
+
+    fn due_for_extension(&self, queues: usize) -> Vec<Vec<Receipt>> {
+        let (mut held, mut by_queue) = (self.held.lock(), vec![Vec::new(); queues]);
+        for (_, (queue, receipt)) in held.receipts.range(..held.at_last_beat) {
+            by_queue[*queue].push(receipt.clone());
+        }
+        held.at_last_beat = held.next;
+        by_queue
+    }
+}
+
+impl Worker {
+    pub(super) async fn beat_for_ever(&self) {
+        let lease = self.options.lease;
+        let renew = async {
+            loop {
+                tokio::time::sleep(lease / 3).await;
+                self.note(self.engine.renew_lease(lease).await);
+            }
+        };
+        let extend = async {
+            loop {
+                tokio::time::sleep(lease / 4).await;
+                self.note(self.extend_holdings().await);
+            }
+        };
+        futures::join!(renew, extend);
+    }
+
+    async fn extend_holdings(&self) -> PortResult<()> {
+        let _extending = self.holdings.extending.write().await;
+        let due = self.holdings.due_for_extension(self.options.queues.len());
+        for (queue, receipts) in
+            self.options.queues.iter().zip(due).filter(|(_, receipts)| !receipts.is_empty())
+        {
+            retrying(|| self.engine.mail.queue.extend(queue, receipts.clone(), self.options.lease))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Lets any worker have the message, after `delay`.
+    pub(super) async fn hand_back(
+        &self,
+        queue: &str,
+        holding: Holding,
+        delay: Duration,
+    ) -> PortResult<()> {
+        let receipts = self.holdings.let_go(holding);
+        let _not_extending = self.holdings.extending.read().await;
+        retrying(|| self.engine.mail.queue.extend(queue, receipts.clone(), delay)).await
+    }
+}

@@ -1,0 +1,127 @@
+//! What a worker does with one message.
+
+use std::time::Duration;
+
+use super::Worker;
+use super::slots::Candidate;
+use crate::domain::{DeadLetter, Event, Job, Message, Task};
+use crate::engine::board::Tracked;
+use crate::engine::{Error, Result};
+use crate::ports::{DEAD_LETTER_QUEUE, Outgoing};
+use crate::records::Mail;
+use std::sync::Arc;
+
+/// The time that one window of redriven chunks is given to run, before more are tried.
+const REDRIVE_WAIT_PER_WINDOW: Duration = Duration::from_millis(500);
+const REDRIVE_WAIT_MAX: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposal {
+    /// Delete it: its work is done, or another message stands for it.
+    Done,
+    /// Nothing was done, and no attempt was spent. Let another worker have it.
+    HandBack,
+}
+
+impl Worker {
+    pub(super) async fn handle(&self, body: String, mut candidate: Candidate) -> Result<Disposal> {
+        if self.stop.is_cancelled() {
+            return Ok(Disposal::HandBack);
+        }
+        let Some(message) = Mail::open(&body) else { return Box::pin(self.quarantine(body)).await };
+        drop(body);
+        let tracked = self.engine.track(message.job);
+        match self.follow(&tracked, &message, &mut candidate).await {
+            Err(Error::NotFound) => Box::pin(self.clean_up_after_deletion(&message)).await,
+            disposal => disposal,
+        }
+    }
+
+    async fn follow(
+        &self,
+        tracked: &Arc<Tracked>,
+        message: &Message,
+        candidate: &mut Candidate,
+    ) -> Result<Disposal> {
+        let job = self.engine.catch_up(tracked, message.revision).await?;
+        if job.started_at.is_none() {
+            self.engine.mention_once(tracked, Event::Started);
+        }
+        match &message.task {
+            Task::Chunk(_) if message.revision < job.resumed.revision => Ok(Disposal::Done),
+            Task::Chunk(chunk) => self.work_on(tracked, message, *chunk, candidate).await,
+            Task::Plan { asked_in } => {
+                candidate.step_aside();
+                Box::pin(self.plan(tracked, *asked_in)).await
+            }
+            Task::Reopen(letter) => {
+                candidate.step_aside();
+                Box::pin(self.reopen(tracked, message, letter)).await
+            }
+        }
+    }
+
+    async fn plan(&self, tracked: &Arc<Tracked>, asked_in: u64) -> Result<Disposal> {
+        let plan = async {
+            let _turn = self.plans.acquire().await;
+            self.engine.answer_request_for_plan(tracked, asked_in).await.map(|()| Disposal::Done)
+        };
+        self.stop.run_until_cancelled(plan).await.unwrap_or(Ok(Disposal::HandBack))
+    }
+
+    async fn reopen(
+        &self,
+        tracked: &Arc<Tracked>,
+        message: &Message,
+        letter: &DeadLetter,
+    ) -> Result<Disposal> {
+        if self.engine.reopen(tracked, letter.chunk).await? {
+            return Ok(Disposal::Done);
+        }
+        // Spread over the time that the job's failures will take, so that few come back too soon.
+        let job = tracked.job()?;
+        let windows = 1 + job.tally.failures / job.terms.concurrency;
+        let span = if job.is_active() {
+            REDRIVE_WAIT_MAX.min(REDRIVE_WAIT_PER_WINDOW * windows)
+        } else {
+            REDRIVE_WAIT_MAX
+        };
+        let delay = span.mul_f64(self.engine.dice.fraction());
+        self.send_copy(&letter.queue, &job, message, delay).await
+    }
+
+    /// A delayed copy, not a longer visibility: SQS counts receives, and would give up on a message
+    /// that has only waited.
+    pub(super) async fn send_copy(
+        &self,
+        queue: &str,
+        job: &Job,
+        message: &Message,
+        delay: Duration,
+    ) -> Result<Disposal> {
+        self.engine
+            .mail
+            .send(queue, vec![Mail::seal(message.clone(), &job.origin.tenant, delay)])
+            .await?;
+        Ok(Disposal::Done)
+    }
+
+    async fn quarantine(&self, body: String) -> Result<Disposal> {
+        tracing::warn!("moving a message that cannot be read to the dead-letter queue");
+        let letter = Outgoing { body, delay: Duration::ZERO, group: "unreadable".into() };
+        self.engine.mail.send(DEAD_LETTER_QUEUE, vec![letter]).await?;
+        Ok(Disposal::Done)
+    }
+
+    /// This worker may have written the chunk after the purge had passed it.
+    async fn clean_up_after_deletion(&self, message: &Message) -> Result<Disposal> {
+        if let Task::Chunk(chunk) = message.task
+            && self.engine.is_deleted(message.job).await?
+        {
+            self.engine
+                .purge_chunks(message.job.nonce, chunk.index..chunk.index.saturating_add(1))
+                .await?;
+        }
+        Ok(Disposal::Done)
+    }
+}

@@ -1,0 +1,223 @@
+//! Takes messages from queues and gets their chunks settled: one task for each message.
+
+mod admission;
+mod call;
+mod chunk;
+mod heartbeat;
+mod message;
+mod slots;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::heartbeat::Holdings;
+use self::message::Disposal;
+use self::slots::Slots;
+use super::{Engine, Error, Result, Scope};
+use crate::domain::{JobId, QUEUES};
+use crate::ports::{Delivery, PortError, PortResult, Receive};
+use crate::records::backoff;
+
+const PLANS_AT_ONCE: usize = 2;
+
+/// After a storage fault, a message rests this long before it is tried again.
+const REST_AFTER_FAULT: Duration = Duration::from_secs(2);
+
+/// How long after the grace period the store gets to take back what was not finished.
+const WIND_DOWN: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub struct WorkerOptions {
+    pub queues: Vec<String>,
+    /// Calls at once.
+    pub slots: usize,
+    /// How long this worker's messages and claims outlast it, if it dies unseen.
+    pub lease: Duration,
+    /// How long calls in flight may go on once the worker is told to stop.
+    pub grace: Duration,
+    pub long_poll: Duration,
+    /// A job whose owner is waiting on the spot: it pauses when an outage looks hopeless.
+    pub watched_job: Option<JobId>,
+}
+
+impl Default for WorkerOptions {
+    fn default() -> Self {
+        Self {
+            queues: QUEUES.map(String::from).to_vec(),
+            slots: 256,
+            lease: Duration::from_secs(30),
+            grace: Duration::from_secs(25),
+            long_poll: Duration::from_secs(20),
+            watched_job: None,
+        }
+    }
+}
+
+pub struct Worker {
+    engine: Arc<Engine>,
+    options: WorkerOptions,
+    slots: Arc<Slots>,
+    plans: Semaphore,
+    holdings: Holdings,
+    tasks: TaskTracker,
+    /// Start nothing more.
+    stop: CancellationToken,
+    /// The grace period is over: give up the calls in flight.
+    abort: CancellationToken,
+    fault: watch::Sender<Option<PortError>>,
+}
+
+impl Worker {
+    /// Fails if the store cannot be written. Nothing is received until [`Worker::run`].
+    pub async fn enlist(engine: &Arc<Engine>, options: WorkerOptions) -> Result<Arc<Self>> {
+        engine.renew_lease(options.lease).await?;
+        Ok(Arc::new(Self {
+            engine: engine.clone(),
+            slots: Slots::new(options.slots, options.queues.len()),
+            options,
+            plans: Semaphore::new(PLANS_AT_ONCE),
+            holdings: Holdings::default(),
+            tasks: TaskTracker::new(),
+            stop: CancellationToken::new(),
+            abort: CancellationToken::new(),
+            fault: watch::Sender::new(None),
+        }))
+    }
+
+    /// A worker for one job, as `run` needs.
+    pub async fn enlist_for(engine: &Arc<Engine>, id: JobId) -> Result<Arc<Self>> {
+        let job = engine.find(Scope::Everyone, id).await?.job()?;
+        let options = WorkerOptions {
+            queues: vec![job.queue()],
+            slots: job.terms.concurrency as usize,
+            long_poll: Duration::from_secs(1),
+            watched_job: Some(id),
+            ..WorkerOptions::default()
+        };
+        Self::enlist(engine, options).await
+    }
+
+    /// Waits for a storage fault that will not pass by itself. The worker keeps trying all the same.
+    pub async fn lasting_fault(&self) -> PortError {
+        let mut faults = self.fault.subscribe();
+        loop {
+            if let Some(fault) = faults.borrow_and_update().clone() {
+                return fault;
+            }
+            faults.changed().await.ok();
+        }
+    }
+
+    /// Works until `stop`, then finishes the calls in flight and hands back the rest.
+    pub async fn run(self: &Arc<Self>, stop: &CancellationToken) {
+        let work = async {
+            let receivers =
+                join_all((0..self.options.queues.len()).map(|queue| self.receive_from(queue)));
+            futures::join!(receivers, self.stop.run_until_cancelled(self.sweep_for_ever()));
+            self.tasks.close();
+            self.tasks.wait().await;
+            self.engine.flush().await;
+            self.note(self.engine.end_lease().await);
+        };
+        let deadline = async {
+            stop.cancelled().await;
+            self.stop.cancel();
+            tokio::time::sleep(self.options.grace).await;
+            self.abort.cancel();
+            tokio::time::sleep(WIND_DOWN).await;
+        };
+        tokio::select! {
+            biased;
+            () = work => {}
+            () = deadline => tracing::warn!("stopped before all was handed back; the leases will run out"),
+            () = self.beat_for_ever() => {}
+        }
+    }
+
+    async fn receive_from(self: &Arc<Self>, queue: usize) {
+        let mut failures = 0;
+        while let Some(max) = self.stop.run_until_cancelled(self.slots.room(queue)).await {
+            let WorkerOptions { lease, long_poll: wait, .. } = self.options;
+            let options = Receive { max, lease, wait, stop: self.stop.clone() };
+            // Never dropped halfway: what it was about to bring would stay hidden for a whole lease.
+            match self
+                .note(self.engine.mail.queue.receive(&self.options.queues[queue], options).await)
+            {
+                Some(deliveries) => {
+                    failures = 0;
+                    deliveries.into_iter().for_each(|delivery| self.take_on(queue, delivery));
+                }
+                None => {
+                    failures += 1;
+                    self.stop.run_until_cancelled(tokio::time::sleep(backoff(failures))).await;
+                }
+            }
+        }
+    }
+
+    fn take_on(self: &Arc<Self>, queue: usize, Delivery { body, receipt }: Delivery) {
+        let (worker, candidate) = (self.clone(), self.slots.candidate(queue));
+        let holding = self.holdings.hold(queue, receipt);
+        self.tasks.spawn(async move {
+            let disposal = worker.handle(body, candidate).await;
+            let queue = &worker.options.queues[queue];
+            let disposed = match worker.note(disposal) {
+                Some(Disposal::Done) => {
+                    worker.engine.mail.delete(queue, worker.holdings.let_go(holding)).await
+                }
+                Some(Disposal::HandBack) => {
+                    Box::pin(worker.hand_back(queue, holding, Duration::ZERO)).await
+                }
+                None => Box::pin(worker.hand_back(queue, holding, REST_AFTER_FAULT)).await,
+            };
+            worker.note(disposed);
+        });
+    }
+
+    async fn sweep_for_ever(&self) {
+        loop {
+            // Jitter keeps a fleet from finding the same things due at the same moment.
+            let interval = self.engine.setup.tuning.sweep_interval;
+            tokio::time::sleep(interval.mul_f64(0.5 + self.engine.dice.fraction())).await;
+            for _ in 0..20 {
+                if self.note(self.engine.sweep().await) != Some(true) {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// For a write that must not be given up, such as that of an answer that has been paid for.
+    async fn persist<T, F: Future<Output = PortResult<T>>>(
+        &self,
+        write: impl Fn() -> F,
+    ) -> PortResult<T> {
+        let mut failures = 0;
+        loop {
+            let result = write().await;
+            let Err(error) = &result else { return result };
+            self.log_fault(&error.clone().into());
+            if self.abort.run_until_cancelled(tokio::time::sleep(backoff(failures))).await.is_none()
+            {
+                return result;
+            }
+            failures += 1;
+        }
+    }
+
+    fn note<T>(&self, result: Result<T, impl Into<Error>>) -> Option<T> {
+        result.map_err(|error| self.log_fault(&error.into())).ok()
+    }
+
+    fn log_fault(&self, error: &Error) {
+        tracing::warn!(%error, "storage fault");
+        if let Error::Storage(fault @ (PortError::Full(_) | PortError::Unusable(_))) = error {
+            self.fault.send_replace(Some(fault.clone()));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! A worker's calls at once, and how many more messages it should take on.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+use crate::engine::fair::{FairQueue, Place};
+
+/// Beyond what can start at once, so that messages come in batches and the next call is ready.
+const PREFETCH_MAX: usize = 64;
+
+pub struct Slots {
+    state: Mutex<State>,
+    prefetch: usize,
+    changed: Notify,
+}
+
+struct State {
+    free: usize,
+    waiters: FairQueue<oneshot::Sender<Slot>>,
+    /// For each queue, the messages in hand that are about to need a slot.
+    pending: Vec<usize>,
+}
+
+impl Slots {
+    pub fn new(slots: usize, queues: usize) -> Arc<Self> {
+        let state = State { free: slots, waiters: FairQueue::default(), pending: vec![0; queues] };
+        let prefetch = (slots / 4).clamp(1, PREFETCH_MAX);
+        Arc::new(Self { state: Mutex::new(state), prefetch, changed: Notify::new() })
+    }
+
+    /// Waits until every message in hand from this queue can start, and says how many to ask for.
+    pub async fn room(&self, queue: usize) -> usize {
+        loop {
+            let changed = self.changed.notified();
+            let spare = {
+                let state = self.state.lock();
+                state.free.checked_sub(state.pending[queue])
+            };
+            match spare {
+                Some(spare) => return spare + self.prefetch,
+                None => changed.await,
+            }
+        }
+    }
+
+    pub fn candidate(self: &Arc<Self>, queue: usize) -> Candidate {
+        let mut candidate = Candidate { slots: self.clone(), queue, is_pending: false };
+        candidate.set_pending(true);
+        candidate
+    }
+}
+
+/// A message in hand.
+pub struct Candidate {
+    slots: Arc<Slots>,
+    queue: usize,
+    is_pending: bool,
+}
+
+impl Candidate {
+    /// For a wait on something else, which must not keep other work from being received.
+    pub fn step_aside(&mut self) {
+        self.set_pending(false);
+    }
+
+    pub async fn slot(&mut self, place: Place) -> Option<Slot> {
+        self.set_pending(true);
+        let granted = {
+            let mut state = self.slots.state.lock();
+            if state.free > 0 {
+                state.free -= 1;
+                None
+            } else {
+                let (grant, granted) = oneshot::channel();
+                state.waiters.push(place, grant);
+                Some(granted)
+            }
+        };
+        let slot = match granted {
+            Some(granted) => granted.await.ok(),
+            None => Some(Slot(Some(self.slots.clone()))),
+        };
+        self.set_pending(false);
+        slot
+    }
+
+    fn set_pending(&mut self, is_pending: bool) {
+        if std::mem::replace(&mut self.is_pending, is_pending) == is_pending {
+            return;
+        }
+        let mut state = self.slots.state.lock();
+        if is_pending {
+            state.pending[self.queue] += 1;
+        } else {
+            state.pending[self.queue] -= 1;
+            if state.pending[self.queue] <= state.free {
+                self.slots.changed.notify_waiters();
+            }
+        }
+    }
+}
+
+impl Drop for Candidate {
+    fn drop(&mut self) {
+        self.step_aside();
+    }
+}
+
+/// Leave to have one call in flight. Dropping it passes it on.
+pub struct Slot(Option<Arc<Slots>>);
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let Some(slots) = self.0.take() else { return };
+        let mut state = slots.state.lock();
+        while let Some((_, waiter)) = state.waiters.pop() {
+            match waiter.send(Slot(Some(slots.clone()))) {
+                Ok(()) => return,
+                // The waiter has left. Its slot must not come here again while the lock is held.
+                Err(mut unclaimed) => drop(unclaimed.0.take()),
+            }
+        }
+        state.free += 1;
+        slots.changed.notify_waiters();
+    }
+}

@@ -1,0 +1,139 @@
+//! The stored types that the domain has no use for, and when each kind of record falls due.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Storable;
+use crate::domain::{
+    Chunk, ChunkRef, Job, JobId, JobRef, Line, Nonce, Payload, Policy, Quota, Spending, Timestamp,
+};
+use crate::input::Kind;
+
+/// A record that holds a `T` of any size.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(transparent, bound = "")]
+pub struct Enclosed<T> {
+    pub(super) payload: Payload,
+    #[serde(skip)]
+    pub(super) kind: PhantomData<fn() -> T>,
+}
+
+/// Where a job's chunks lie. Each round of a reduce writes a new plan that extends the last.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
+    /// Each [`Page`], with the index of its first row.
+    pub pages: Vec<(u32, Payload)>,
+    pub sources: Vec<SourceSpan>,
+}
+
+impl Plan {
+    pub fn page_of(&self, index: u32) -> Option<&(u32, Payload)> {
+        self.pages[..self.pages.partition_point(|(first, _)| *first <= index)].last()
+    }
+
+    /// `None` for the chunks of a reduce.
+    pub fn source_of(&self, index: u32) -> Option<&SourceSpan> {
+        self.sources.get(self.sources.partition_point(|source| source.positions.end <= index))
+    }
+}
+
+/// One file of the input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceSpan {
+    pub name: String,
+    pub kind: Kind,
+    pub positions: Range<u32>,
+    /// The chunks whose answers are to be reduced next. Once it is one, that is the summary.
+    pub frontier: Range<u32>,
+}
+
+pub type Page = Vec<PageRow>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PageRow {
+    pub json: String,
+    /// Tells identical prompts of one job apart, so that each keeps an answer of its own.
+    pub repeat: u32,
+}
+
+/// The positions that one advance saw settled.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JournalPage {
+    /// How many entries came before.
+    pub offset: u64,
+    pub settled: Vec<ChunkRef>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub job: JobId,
+    pub user_id: Option<String>,
+}
+
+/// Points from a request to a chunk that has its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offer {
+    pub nonce: Nonce,
+    pub index: u32,
+}
+
+/// A worker's sign of life.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Lease {
+    pub expires_at: Timestamp,
+}
+
+impl Lease {
+    pub fn forget_at(&self) -> Timestamp {
+        self.expires_at + Duration::from_secs(3600)
+    }
+}
+
+/// Says that all under a nonce is rubbish: a deleted job, or a submit that has not committed.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tombstone {
+    pub purge_at: Timestamp,
+    pub chunks: u32,
+    pub chunks_purged: u32,
+    /// A worker may still write under the nonce, so another pass must follow this one.
+    pub needs_second_pass: bool,
+}
+
+impl Storable for Job {
+    fn due(&self) -> Option<Timestamp> {
+        self.due
+    }
+}
+
+impl Storable for Lease {
+    const DIES_WITH_PROCESS: bool = true;
+
+    fn due(&self) -> Option<Timestamp> {
+        Some(self.forget_at())
+    }
+}
+
+impl Storable for Tombstone {
+    fn due(&self) -> Option<Timestamp> {
+        Some(self.purge_at)
+    }
+}
+
+impl Storable for Line {
+    fn due(&self) -> Option<Timestamp> {
+        self.moved_at
+    }
+}
+
+impl<T> Storable for Enclosed<T> {}
+impl Storable for Chunk {}
+impl Storable for JobRef {}
+impl Storable for JournalPage {}
+impl Storable for Listing {}
+impl Storable for Offer {}
+impl Storable for Policy {}
+impl Storable for Quota {}
+impl Storable for Spending {}

@@ -1,0 +1,173 @@
+//! What is stored, under which keys and in what encoding. Calls made at the same time share one
+//! call to a port, and passing faults are retried.
+
+mod batcher;
+mod encoding;
+pub mod keys;
+mod kinds;
+mod mail;
+mod payload;
+mod retry;
+
+use std::sync::Arc;
+
+pub use self::batcher::Batcher;
+pub use self::encoding::{decode, encode};
+use self::keys::{Address, Shelf};
+pub use self::kinds::*;
+pub use self::mail::Mail;
+pub use self::payload::INLINE_BYTES_MAX;
+pub use self::retry::{backoff, retrying};
+use crate::domain::Timestamp;
+use crate::ports::{
+    Blobs, Change, Dice, Durability, Expect, Key, PortResult, Ports, Put, Record, Store, Version,
+    Write, Written,
+};
+
+pub trait Storable: serde::Serialize + serde::de::DeserializeOwned {
+    /// From when the sweeper is told of the record.
+    fn due(&self) -> Option<Timestamp> {
+        None
+    }
+
+    const DIES_WITH_PROCESS: bool = false;
+}
+
+#[derive(Clone, Debug)]
+pub struct Versioned<T> {
+    pub value: T,
+    pub version: Version,
+}
+
+/// The condition that a record is still as it was `seen`, or still absent.
+pub fn still<T>(seen: Option<&Versioned<T>>) -> Expect {
+    seen.map_or(Expect::Absent, |seen| Expect::Version(seen.version))
+}
+
+/// A write that has been encoded and given its token. Applying it twice is safe.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub write: Write,
+    pub version: Version,
+}
+
+pub struct Records {
+    store: Arc<dyn Store>,
+    blobs: Arc<dyn Blobs>,
+    dice: Dice,
+    gets: Batcher<Key, Option<Record>>,
+    writes: Batcher<Write, Written>,
+}
+
+impl Records {
+    pub fn new(ports: &Ports, dice: Dice) -> Self {
+        let (reader, writer) = (ports.store.clone(), ports.store.clone());
+        Self {
+            store: ports.store.clone(),
+            blobs: ports.blobs.clone(),
+            dice,
+            gets: Batcher::new(move |keys| {
+                let store = reader.clone();
+                async move { store.get(keys).await }
+            }),
+            writes: Batcher::new(move |writes| {
+                let store = writer.clone();
+                async move { store.write(writes).await }
+            }),
+        }
+    }
+
+    pub async fn get<T: Storable>(&self, address: &Address<T>) -> PortResult<Option<Versioned<T>>> {
+        decoded(retrying(|| self.gets.run(address.key.clone())).await?)
+    }
+
+    pub async fn value<T: Storable>(&self, address: &Address<T>) -> PortResult<Option<T>> {
+        Ok(self.get(address).await?.map(|found| found.value))
+    }
+
+    pub async fn values<T: Storable>(
+        &self,
+        addresses: Vec<Address<T>>,
+    ) -> PortResult<Vec<Option<T>>> {
+        let found = self.get_each(addresses).await?;
+        Ok(found.into_iter().map(|found| found.map(|found| found.value)).collect())
+    }
+
+    pub async fn get_each<T: Storable>(
+        &self,
+        addresses: Vec<Address<T>>,
+    ) -> PortResult<Vec<Option<Versioned<T>>>> {
+        self.undecoded(addresses).await?.into_iter().map(decoded).collect()
+    }
+
+    /// For callers that decode only the records whose version is new to them.
+    pub async fn undecoded<T>(
+        &self,
+        addresses: Vec<Address<T>>,
+    ) -> PortResult<Vec<Option<Record>>> {
+        let keys: Vec<Key> = addresses.into_iter().map(|address| address.key).collect();
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        retrying(|| self.store.get(keys.clone())).await
+    }
+
+    /// Up to `limit` records that sort after `after`, each with its place on the shelf.
+    pub async fn list<T: Storable>(
+        &self,
+        shelf: &Shelf<T>,
+        after: &str,
+        limit: usize,
+    ) -> PortResult<Vec<(String, T)>> {
+        let found = retrying(|| self.store.range(&shelf.partition, after, limit)).await?;
+        found.into_iter().map(|(key, record)| Ok((key.sort, decode(&record.value)?))).collect()
+    }
+
+    pub async fn due(&self, now: Timestamp, limit: usize) -> PortResult<Vec<Key>> {
+        retrying(|| self.store.due(now, limit)).await
+    }
+
+    pub fn draft<T: Storable>(&self, address: Address<T>, value: &T, expect: Expect) -> Draft {
+        let version = Version(self.dice.bits());
+        let put = Put {
+            version,
+            value: encode(value),
+            due: value.due(),
+            dies_with_process: T::DIES_WITH_PROCESS,
+        };
+        Draft { write: Write { key: address.key, expect, change: Change::Put(put) }, version }
+    }
+
+    pub async fn apply(&self, write: &Write) -> PortResult<Written> {
+        retrying(|| self.writes.run(write.clone())).await
+    }
+
+    /// Returns whether `expect` held.
+    pub async fn put<T: Storable>(
+        &self,
+        address: Address<T>,
+        value: &T,
+        expect: Expect,
+    ) -> PortResult<bool> {
+        Ok(self.apply(&self.draft(address, value, expect).write).await? == Written::Applied)
+    }
+
+    /// Applies each write whose expectation holds, and ignores the others.
+    pub async fn apply_each(&self, writes: Vec<Write>) -> PortResult<()> {
+        if !writes.is_empty() {
+            retrying(|| self.store.write(writes.clone())).await?;
+        }
+        Ok(())
+    }
+
+    /// All or nothing. Returns whether every expectation held.
+    pub async fn commit(&self, writes: &[Write], durability: Durability) -> PortResult<bool> {
+        retrying(|| self.store.commit(writes.to_vec(), durability)).await
+    }
+}
+
+pub fn decoded<T: Storable>(record: Option<Record>) -> PortResult<Option<Versioned<T>>> {
+    record
+        .map(|record| Ok(Versioned { value: decode(&record.value)?, version: record.version }))
+        .transpose()
+}

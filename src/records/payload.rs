@@ -1,0 +1,62 @@
+//! Keeps records small: whatever is large goes to a blob under its job's nonce.
+
+use std::marker::PhantomData;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::keys::Address;
+use super::{Enclosed, Records, decode, retrying};
+use crate::domain::{Nonce, Payload};
+use crate::ports::PortResult;
+
+pub const INLINE_BYTES_MAX: usize = 8 * 1024;
+
+fn blob_prefix(nonce: Nonce) -> String {
+    format!("jobs/{nonce}/")
+}
+
+impl Records {
+    pub async fn stash(&self, nonce: Nonce, bytes: Bytes) -> PortResult<Payload> {
+        if bytes.len() <= INLINE_BYTES_MAX {
+            return Ok(Payload::Inline(bytes));
+        }
+        let name = format!("{}{:016x}", blob_prefix(nonce), self.dice.bits());
+        retrying(|| self.blobs.put(&name, bytes.clone())).await?;
+        Ok(Payload::Blob { name, len: bytes.len() as u64 })
+    }
+
+    /// `None` if its job has been deleted.
+    pub async fn fetch(&self, payload: &Payload) -> PortResult<Option<Bytes>> {
+        match payload {
+            Payload::Inline(bytes) => Ok(Some(bytes.clone())),
+            Payload::Blob { name, .. } => retrying(|| self.blobs.get(name, None)).await,
+        }
+    }
+
+    pub async fn fetch_text(&self, payload: &Payload) -> PortResult<Option<String>> {
+        Ok(self.fetch(payload).await?.and_then(|bytes| String::from_utf8(bytes.into()).ok()))
+    }
+
+    /// `encoded` is a `T`.
+    pub async fn enclose<T>(&self, nonce: Nonce, encoded: Bytes) -> PortResult<Enclosed<T>> {
+        Ok(Enclosed { payload: self.stash(nonce, encoded).await?, kind: PhantomData })
+    }
+
+    /// The value with its encoded size, or `None` if its job has been deleted.
+    pub async fn disclose<T: DeserializeOwned>(
+        &self,
+        address: &Address<Enclosed<T>>,
+    ) -> PortResult<Option<(T, usize)>> {
+        let Some(enclosed) = self.value(address).await? else { return Ok(None) };
+        self.fetch(&enclosed.payload)
+            .await?
+            .map(|bytes| Ok((decode(&bytes)?, bytes.len())))
+            .transpose()
+    }
+
+    pub async fn discard_blobs(&self, nonce: Nonce) -> PortResult<()> {
+        let prefix = blob_prefix(nonce);
+        retrying(|| self.blobs.delete_prefix(&prefix)).await
+    }
+}

@@ -1,0 +1,23 @@
+use std::time::Duration;
+
+use crate::ports::{PortError, PortResult};
+
+const RETRIES: u32 = 5;
+
+/// How long to wait after `failures` failures in a row.
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(25 << failures.min(7))
+}
+
+/// Rides out a blip. A longer fault is the caller's to report, or to wait out.
+pub async fn retrying<T, F: Future<Output = PortResult<T>>>(call: impl Fn() -> F) -> PortResult<T> {
+    let mut failures = 0;
+    loop {
+        match call().await {
+            Err(PortError::Unavailable(_)) if failures < RETRIES => {}
+            result => return result,
+        }
+        tokio::time::sleep(backoff(failures)).await;
+        failures += 1;
+    }
+}
