@@ -3,7 +3,11 @@
 //! `docs/architecture.md` follows a chunk from submit to delivery.
 
 pub mod backend;
+pub mod cli;
+pub mod config;
 pub mod domain;
+pub mod engine;
 pub mod input;
 pub mod ports;
 pub mod provider;
+pub mod records;

@@ -1,0 +1,52 @@
+//! What the client commands need, whether from a back end or from a server.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::exit::Stop;
+use super::local::Local;
+use crate::config::Settings;
+use crate::domain::JobId;
+use crate::engine::{
+    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, JobFilter, JobList,
+    JobRequest, JobView, Repeat, Result, ResultPage, ResumeRequest, RetryRequest, Submitted,
+    Updates,
+};
+
+#[derive(Clone)]
+pub enum Action {
+    Cancel,
+    Pause,
+    Resume(ResumeRequest),
+    Retry(RetryRequest),
+    Delete,
+}
+
+#[async_trait]
+pub trait Api: Send + Sync {
+    /// The engine, if it is in this process: `run` then does the work itself.
+    fn engine(&self) -> Option<&Arc<Engine>>;
+
+    async fn submit(
+        &self,
+        request: JobRequest,
+        inputs: &[PathBuf],
+        repeat: Repeat,
+    ) -> Result<Submitted>;
+    async fn job(&self, id: JobId) -> Result<JobView>;
+    async fn jobs(&self, filter: &JobFilter) -> Result<JobList>;
+    async fn steer(&self, id: JobId, action: Action) -> Result<JobView>;
+    async fn follow(&self, id: JobId, cursor: Cursor) -> Result<Updates>;
+    async fn summaries(&self, id: JobId, after: Option<&str>) -> Result<ResultPage>;
+    async fn dead_letters(
+        &self,
+        filter: &DeadLetterFilter,
+        action: DeadLetterAction,
+    ) -> Result<DeadLetterReport>;
+}
+
+pub async fn connect(settings: &Settings) -> Result<Box<dyn Api>, Stop> {
+    Ok(Box::new(Local(settings.open().await?)))
+}

@@ -1,0 +1,160 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::dead_letters::DlqCommand;
+use super::job_args::JobArgs;
+use super::output::OutputArgs;
+use super::tenants::TenantsCommand;
+use crate::domain::JobId;
+use crate::engine::JobState;
+
+const EXAMPLES: &str = "\
+Examples:
+  promptmill run report.md --model gpt-4o-mini
+  promptmill run reports/ --reduce 'Merge these summaries: {{text}}'
+  promptmill run reviews.jsonl --prompt 'Classify: {{comment}}' -o labels.jsonl
+
+Exit status: 0 all succeeded, 1 some chunk failed, 2 bad usage or input, 3 paused, 130 interrupted.";
+
+/// A durable job queue for LLM work.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+pub struct Cli {
+    /// Settings file [default: promptmill.toml, if there is one]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "PROMPTMILL_CONFIG",
+        help_heading = "Global options"
+    )]
+    pub config: Option<PathBuf>,
+    /// Report as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Submit a job, work on it and print its results; the same command again resumes it
+    #[command(after_help = EXAMPLES)]
+    Run(RunArgs),
+    /// Store a job for workers, and print its id
+    Submit(JobArgs),
+    /// Work on submitted jobs until stopped
+    Worker(WorkerArgs),
+    /// List jobs, newest first
+    Jobs(JobsArgs),
+    /// Show a job's progress, cost and what it waits for
+    Status { id: JobId },
+    /// Print a job's results
+    Results(ResultsArgs),
+    /// Stop a job for good, and keep the answers that it has
+    Cancel { id: JobId },
+    /// Start no more of a job's calls
+    Pause { id: JobId },
+    /// Let workers go on with a paused job
+    Resume(ResumeArgs),
+    /// Run a job's failed chunks again
+    Retry {
+        id: JobId,
+        /// Use this model from now on
+        #[arg(long)]
+        model: Option<String>,
+        /// Allow answers this long from now on
+        #[arg(long, value_name = "N")]
+        max_tokens: Option<u32>,
+    },
+    /// Remove a job with its input and its answers
+    Delete { id: JobId },
+    /// Look at, replay or drop the chunks that failed for good
+    #[command(subcommand)]
+    Dlq(DlqCommand),
+    /// Limit what a tenant may do
+    #[command(subcommand)]
+    Tenants(TenantsCommand),
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args)]
+pub struct WorkerArgs {
+    /// The queues to serve [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    pub queues: Vec<String>,
+    /// Calls at once
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    pub concurrency: u32,
+    /// How long this worker's work waits for it, should it die unseen
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = lease)]
+    pub lease: Duration,
+    /// How long calls in flight may go on after Ctrl-C or SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value = "25", value_parser = seconds)]
+    pub grace: Duration,
+}
+
+#[derive(Args)]
+pub struct JobsArgs {
+    /// queued, running, paused, succeeded, failed or canceled
+    #[arg(long)]
+    pub state: Option<JobState>,
+    /// Only this user's jobs
+    #[arg(long, value_name = "ID")]
+    pub user_id: Option<String>,
+    /// How many to show
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub limit: usize,
+    /// Go on from where an earlier listing ended
+    #[arg(long, value_name = "CURSOR")]
+    pub after: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ResultsArgs {
+    pub id: JobId,
+    /// Wait for the rest, until the job ends or pauses
+    #[arg(long)]
+    pub follow: bool,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args)]
+pub struct ResumeArgs {
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    pub id: Option<JobId>,
+    /// Every job that is paused for --reason
+    #[arg(long, requires = "reason")]
+    pub all: bool,
+    /// The code that the jobs are paused with, such as insufficient_quota
+    #[arg(long, value_name = "CODE", requires = "all")]
+    pub reason: Option<String>,
+    /// A new budget, what has been spent included
+    #[arg(long, value_name = "USD")]
+    pub budget: Option<f64>,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=43_200.0).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "give a number of seconds, up to 43200".into())
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    Some(seconds(text)?)
+        .filter(|lease| lease.as_secs() > 0)
+        .ok_or_else(|| "give at least 1 second".into())
+}

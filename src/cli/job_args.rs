@@ -1,0 +1,151 @@
+//! The flags that describe a job, which `run` and `submit` share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::Value;
+
+use crate::domain::Price;
+use crate::engine::JobRequest;
+
+const MODEL: &str = "What to ask";
+const PACE: &str = "Pace and patience";
+const MONEY: &str = "Money";
+
+#[derive(Args, Clone)]
+pub struct JobArgs {
+    /// Files, folders, or `-` for standard input
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    /// The most characters in a document's chunk [default: 4000]
+    #[arg(long, value_name = "CHARS")]
+    chunk_size: Option<usize>,
+    /// Use only the first rows, as a trial
+    #[arg(long, value_name = "ROWS")]
+    limit: Option<u32>,
+    /// The encoding of text without a byte-order mark [default: utf-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+
+    /// With {{text}} for a document's chunk, or {{column}} for a table's
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, help_heading = MODEL)]
+    prompt: Option<String>,
+    /// The system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = MODEL)]
+    system: Option<String>,
+    /// Merge each file's answers, given as {{text}}, into one
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, help_heading = MODEL)]
+    reduce: Option<String>,
+    /// [default: PROMPTMILL_MODEL]
+    #[arg(long, help_heading = MODEL)]
+    model: Option<String>,
+    /// openai, anthropic, bedrock, ollama, or one from promptmill.toml [default: openai]
+    #[arg(long, help_heading = MODEL)]
+    provider: Option<String>,
+    /// The longest answer
+    #[arg(long, value_name = "N", help_heading = MODEL)]
+    max_tokens: Option<u32>,
+    /// A further field of each request, such as temperature=0; may be repeated
+    #[arg(long = "param", value_name = "KEY=VALUE", value_parser = param, help_heading = MODEL)]
+    params: Vec<(String, Value)>,
+    /// Count an answer that was cut off as a success
+    #[arg(long, help_heading = MODEL)]
+    allow_truncated: bool,
+
+    /// Calls at once [default: 64]
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    concurrency: Option<u32>,
+    /// Requests a minute [default: learnt from the provider]
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    rpm: Option<u64>,
+    /// Tokens a minute [default: learnt from the provider]
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    tpm: Option<u64>,
+    /// For one call [default: 300]
+    #[arg(long, value_name = "SECONDS", help_heading = PACE)]
+    timeout: Option<f64>,
+    /// For one chunk; throttling and outages spend none [default: 7]
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    max_attempts: Option<u32>,
+    /// For one chunk, from its first call, retries included
+    #[arg(long, value_name = "SECONDS", help_heading = PACE)]
+    chunk_deadline: Option<f64>,
+    /// high, default, low, or one from promptmill.toml [default: default]
+    #[arg(long, value_name = "NAME", help_heading = PACE)]
+    queue: Option<String>,
+    /// Start no sooner than this, such as 2030-01-31T22:00:00Z
+    #[arg(long, value_name = "TIME", help_heading = PACE)]
+    run_at: Option<jiff::Timestamp>,
+    /// Give up whatever is unfinished by then
+    #[arg(long, value_name = "TIME", help_heading = PACE)]
+    deadline: Option<jiff::Timestamp>,
+
+    /// A hard cap: the job pauses just under it
+    #[arg(long, value_name = "USD", help_heading = MONEY)]
+    budget: Option<f64>,
+    /// USD per million input and output tokens
+    #[arg(long, value_name = "IN,OUT", value_parser = price, help_heading = MONEY)]
+    price: Option<Price>,
+    /// Show the chunk count, a prompt and estimates, and call nothing
+    #[arg(long, help_heading = MONEY)]
+    pub dry_run: bool,
+    /// Reuse no earlier answer
+    #[arg(long, help_heading = MONEY)]
+    pub fresh: bool,
+}
+
+impl JobArgs {
+    pub fn request(&self) -> JobRequest {
+        let args = self.clone();
+        JobRequest {
+            prompt: args.prompt,
+            system: args.system,
+            reduce: args.reduce,
+            model: args.model,
+            provider: args.provider,
+            params: args.params.into_iter().collect(),
+            max_tokens: args.max_tokens,
+            allow_truncated: args.allow_truncated,
+            chunk_size: args.chunk_size,
+            limit: args.limit,
+            encoding: args.encoding,
+            concurrency: args.concurrency,
+            rpm: args.rpm,
+            tpm: args.tpm,
+            timeout_seconds: args.timeout,
+            max_attempts: args.max_attempts,
+            chunk_deadline_seconds: args.chunk_deadline,
+            queue: args.queue,
+            run_at: args.run_at,
+            deadline: args.deadline,
+            budget_usd: args.budget,
+            price: args.price,
+            cache: !args.fresh,
+            ..JobRequest::default()
+        }
+    }
+
+    pub fn has_several_files(&self) -> bool {
+        self.inputs.len() > 1 || self.inputs.iter().any(|input| input.is_dir())
+    }
+
+    /// Whether the bound on answers comes from the budget, not from the user.
+    pub fn lacks_max_tokens(&self) -> bool {
+        self.max_tokens.is_none() && self.params.iter().all(|(name, _)| !name.starts_with("max_"))
+    }
+}
+
+/// A value that is not JSON is text, so that `stop=END` needs no quotes.
+fn param(text: &str) -> Result<(String, Value), String> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+}
+
+fn price(text: &str) -> Result<Price, String> {
+    let parse = || {
+        let (input, output) = text.split_once(',')?;
+        Some(Price { input: input.trim().parse().ok()?, output: output.trim().parse().ok()? })
+    };
+    parse().ok_or_else(|| "give two numbers, such as 0.15,0.60".into())
+}

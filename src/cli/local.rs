@@ -1,0 +1,81 @@
+//! The client commands, straight on a back end. Whoever can open that sees every tenant.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::api::{Action, Api};
+use crate::domain::{DEFAULT_TENANT, JobId};
+use crate::engine::Scope::Everyone;
+use crate::engine::{
+    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, JobFilter, JobList,
+    JobRequest, JobView, Repeat, Result, ResultPage, Submitted, Updates,
+};
+use crate::input::open_paths;
+
+pub struct Local(pub Arc<Engine>);
+
+impl Local {
+    /// A command may exit as soon as it has its answer.
+    async fn flushed<T>(&self, result: Result<T>) -> Result<T> {
+        self.0.flush().await;
+        result
+    }
+}
+
+#[async_trait]
+impl Api for Local {
+    fn engine(&self) -> Option<&Arc<Engine>> {
+        Some(&self.0)
+    }
+
+    async fn submit(
+        &self,
+        request: JobRequest,
+        inputs: &[PathBuf],
+        repeat: Repeat,
+    ) -> Result<Submitted> {
+        let order = self.0.check(DEFAULT_TENANT, request, repeat).await?;
+        if order.repeat.is_run() {
+            self.0.setup().upstream(&order.spec().provider)?.provider()?;
+        }
+        let input = order.prepare_aside(open_paths(inputs, &order.read)).await?;
+        self.flushed(self.0.submit(&order, input).await).await
+    }
+
+    async fn job(&self, id: JobId) -> Result<JobView> {
+        self.0.job(Everyone, id).await
+    }
+
+    async fn jobs(&self, filter: &JobFilter) -> Result<JobList> {
+        self.0.jobs(Everyone, filter).await
+    }
+
+    async fn steer(&self, id: JobId, action: Action) -> Result<JobView> {
+        let job = match action {
+            Action::Cancel => self.0.cancel(Everyone, id).await,
+            Action::Pause => self.0.pause(Everyone, id).await,
+            Action::Resume(request) => self.0.resume(Everyone, id, &request).await,
+            Action::Retry(request) => self.0.retry(Everyone, id, &request).await,
+            Action::Delete => self.0.delete(Everyone, id).await,
+        };
+        self.flushed(job).await
+    }
+
+    async fn follow(&self, id: JobId, cursor: Cursor) -> Result<Updates> {
+        self.0.follow(Everyone, id, cursor).await
+    }
+
+    async fn summaries(&self, id: JobId, after: Option<&str>) -> Result<ResultPage> {
+        self.0.summaries(Everyone, id, after).await
+    }
+
+    async fn dead_letters(
+        &self,
+        filter: &DeadLetterFilter,
+        action: DeadLetterAction,
+    ) -> Result<DeadLetterReport> {
+        self.0.dead_letters(filter, action).await
+    }
+}

@@ -1,0 +1,89 @@
+//! The command line: parse, call, render. Results go to standard output, all else to standard error.
+
+mod api;
+mod args;
+mod dead_letters;
+mod dry_run;
+mod exit;
+mod job_args;
+mod jobs;
+mod local;
+mod logging;
+mod output;
+mod progress;
+mod results;
+mod run;
+mod signals;
+mod tenants;
+mod terminal;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::api::{Action, connect};
+use self::args::{Cli, Command};
+use self::exit::{Exit, Stop};
+use self::terminal::{Reporter, note};
+use crate::config::Settings;
+use crate::engine::RetryRequest;
+
+pub fn main() -> ExitCode {
+    crate::input::isolate_pdf_reading();
+    let cli = Cli::parse();
+    logging::start(matches!(cli.command, Command::Worker(_)));
+    // Each call in flight is a socket, and the usual soft limit is 1,024 or less.
+    rlimit::increase_nofile_limit(u64::MAX).ok();
+
+    let exit = run_to_end(cli).unwrap_or_else(|stop| {
+        if !stop.message.is_empty() {
+            note(format_args!("error: {}", stop.message));
+        }
+        stop.exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run_to_end(cli: Cli) -> Result<Exit, Stop> {
+    let runtime = match cli.command {
+        // One job's calls are far from filling a core, and SQLite has a thread of its own.
+        Command::Run(_) => tokio::runtime::Builder::new_current_thread().enable_all().build(),
+        _ => tokio::runtime::Runtime::new(),
+    };
+    let runtime = runtime.map_err(|error| Stop::usage(format!("cannot start: {error}")))?;
+    let exit = runtime.block_on(dispatch(cli));
+    // Not for ever: a thread may be stuck on a pipe that nobody reads or writes.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(500));
+    exit
+}
+
+async fn dispatch(Cli { config, json, command }: Cli) -> Result<Exit, Stop> {
+    let settings = Settings::load(config.as_deref())?;
+    let reporter = Reporter { json, backend: settings.location() };
+    let steer =
+        async |id, action| jobs::steer(&*connect(&settings).await?, id, action, &reporter).await;
+    match command {
+        Command::Run(args) if args.job.dry_run => {
+            dry_run::show(&settings, args.job, &reporter).await
+        }
+        Command::Submit(args) if args.dry_run => dry_run::show(&settings, args, &reporter).await,
+        Command::Run(args) => run::run(&*connect(&settings).await?, args).await,
+        Command::Submit(args) => jobs::submit(&*connect(&settings).await?, args, &reporter).await,
+        Command::Worker(args) => worker::work(&settings, &args).await,
+        Command::Jobs(args) => jobs::list(&*connect(&settings).await?, args, &reporter).await,
+        Command::Status { id } => jobs::status(&*connect(&settings).await?, id, &reporter).await,
+        Command::Results(args) => results::print(&*connect(&settings).await?, args, json).await,
+        Command::Cancel { id } => steer(id, Action::Cancel).await,
+        Command::Pause { id } => steer(id, Action::Pause).await,
+        Command::Delete { id } => steer(id, Action::Delete).await,
+        Command::Retry { id, model, max_tokens } => {
+            steer(id, Action::Retry(RetryRequest { model, max_tokens })).await
+        }
+        Command::Resume(args) => jobs::resume(&*connect(&settings).await?, args, &reporter).await,
+        Command::Dlq(command) => {
+            dead_letters::run(&*connect(&settings).await?, command, &reporter).await
+        }
+        Command::Tenants(command) => tenants::run(&settings, command, &reporter).await,
+    }
+}

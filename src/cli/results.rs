@@ -1,0 +1,108 @@
+//! Printing a job's results, for `results` and for `run`.
+
+use futures::StreamExt;
+use indicatif::ProgressBar;
+
+use super::api::Api;
+use super::args::ResultsArgs;
+use super::exit::{Exit, Stop};
+use super::output::{Format, Output};
+use super::progress;
+use super::terminal::note;
+use crate::domain::JobId;
+use crate::engine::{Cursor, JobState, JobView, Order, Update};
+
+pub async fn print(api: &dyn Api, mut args: ResultsArgs, json: bool) -> Result<Exit, Stop> {
+    let job = api.job(args.id).await?;
+    args.output.format = args.output.format.or(json.then_some(Format::Jsonl));
+    let bar = if args.follow { progress::bar() } else { ProgressBar::hidden() };
+    let output = Output::open(&args.output, &[], false, &bar)?;
+
+    let mut printer = Printer::new(api, &job, args.output.order, output, bar);
+    let job = printer.print(if args.follow { Until::AtRest } else { Until::CaughtUp }).await?;
+    printer.finish(&job).await?;
+    if let Some(reason) = &job.waiting_on {
+        note(format_args!("the job is {}: {reason}", job.state));
+    } else if !job.state.is_at_rest() {
+        note(format_args!("the job is {}; --follow waits for the rest", job.state));
+    }
+    Ok(Exit::of(&job))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Until {
+    /// All that there is now.
+    CaughtUp,
+    /// The job has ended or paused.
+    AtRest,
+}
+
+pub struct Printer<'a> {
+    api: &'a dyn Api,
+    id: JobId,
+    /// Such a job's results are its files' summaries, which come at the end.
+    reduces: bool,
+    cursor: Cursor,
+    output: Output,
+    bar: ProgressBar,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(
+        api: &'a dyn Api,
+        job: &JobView,
+        order: Order,
+        output: Output,
+        bar: ProgressBar,
+    ) -> Self {
+        progress::show(&bar, job);
+        Self {
+            api,
+            id: job.job_id,
+            reduces: job.reduces,
+            cursor: Cursor::start(order),
+            output,
+            bar,
+        }
+    }
+
+    /// May be called again, and then goes on from where it was.
+    pub async fn print(&mut self, until: Until) -> Result<JobView, Stop> {
+        let mut updates = self.api.follow(self.id, self.cursor).await?;
+        loop {
+            let update = tokio::select! {
+                update = updates.next() => update.ok_or_else(|| Stop::usage("the results ended early; try again"))??,
+                stop = self.output.failure() => return Err(stop),
+            };
+            match update {
+                Update::Results(batch) => {
+                    let (cursors, results): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+                    if !self.reduces {
+                        self.output.write(results).await?;
+                    }
+                    self.cursor = cursors.last().copied().unwrap_or(self.cursor);
+                }
+                Update::Progress(job)
+                    if until == Until::CaughtUp || job.state == JobState::Paused =>
+                {
+                    return Ok(*job);
+                }
+                Update::Progress(job) => progress::show(&self.bar, &job),
+                Update::End(job) => return Ok(*job),
+            }
+        }
+    }
+
+    /// A file is only put in place once the job has ended.
+    pub async fn finish(mut self, job: &JobView) -> Result<(), Stop> {
+        self.bar.finish_and_clear();
+        let has_ended = job.ended_at.is_some();
+        let mut more = (self.reduces && has_ended).then_some(None);
+        while let Some(after) = more {
+            let page = self.api.summaries(self.id, after.as_deref()).await?;
+            self.output.write(page.results).await?;
+            more = page.next.map(Some);
+        }
+        self.output.close(has_ended).await
+    }
+}

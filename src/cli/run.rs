@@ -1,0 +1,151 @@
+//! `promptmill run`: submit, work and print, in one process.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use super::api::{Action, Api};
+use super::args::RunArgs;
+use super::exit::{Exit, Stop};
+use super::jobs::note_implied_bound;
+use super::output::Output;
+use super::progress::{self, commonest_error, counts, usage};
+use super::results::{Printer, Until};
+use super::signals::on_interrupt;
+use super::terminal::note;
+use crate::domain::JobId;
+use crate::engine::{Engine, Error, JobState, JobView, Progress, Repeat, Submitted, Worker};
+
+/// After an interrupt, how long a reader gets to take what has come in meanwhile.
+const LAST_RESULTS: Duration = Duration::from_secs(2);
+
+pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
+    let (began, bar) = (Instant::now(), progress::bar());
+    let output = Output::open(&args.output, &args.job.inputs, args.job.has_several_files(), &bar)?;
+    let repeat = if args.job.fresh { Repeat::Afresh } else { Repeat::Rerun };
+    let Submitted { job: at_start, is_new } =
+        api.submit(args.job.request(), &args.job.inputs, repeat).await?;
+    note_implied_bound(&args.job, &at_start);
+    if !is_new && !at_start.state.is_at_rest() {
+        let Progress { succeeded, chunks, .. } = at_start.progress;
+        note(format_args!(
+            "resuming {}: {succeeded} of {chunks} answers are stored",
+            at_start.job_id
+        ));
+    }
+
+    let interrupted = on_interrupt()?;
+    let mut printer = Printer::new(api, &at_start, args.output.order, output, bar);
+    let job =
+        work_and_print(api, &at_start, &mut printer, &interrupted).await.map_err(resumable)?;
+    printer.finish(&job).await.map_err(resumable)?;
+
+    let is_interrupted = interrupted.is_cancelled() && job.ended_at.is_none();
+    summarise(&at_start, &job, began.elapsed(), is_interrupted);
+    Ok(if is_interrupted { Exit::Interrupted } else { Exit::of(&job) })
+}
+
+async fn work_and_print(
+    api: &dyn Api,
+    job: &JobView,
+    printer: &mut Printer<'_>,
+    interrupted: &CancellationToken,
+) -> Result<JobView, Stop> {
+    let (wind_down, wound_down) = (interrupted.child_token(), CancellationToken::new());
+    let work = async {
+        let worked = work_on(api, job, &wind_down).await;
+        wound_down.cancel();
+        worked
+    };
+    let print = async {
+        let printed = tokio::select! {
+            printed = print_all(printer, &wind_down, &wound_down) => printed,
+            () = async { interrupted.cancelled().await; wound_down.cancelled().await; tokio::time::sleep(LAST_RESULTS).await } => {
+                Err(Stop { exit: Exit::Interrupted, message: String::new() })
+            }
+        };
+        wind_down.cancel();
+        // Whatever has become of the output, the calls in flight are paid for.
+        Ok(printed)
+    };
+    tokio::try_join!(work, print)?.1
+}
+
+async fn print_all(
+    printer: &mut Printer<'_>,
+    wind_down: &CancellationToken,
+    wound_down: &CancellationToken,
+) -> Result<JobView, Stop> {
+    let job = printer.print(Until::AtRest).await?;
+    if job.state != JobState::Paused {
+        return Ok(job);
+    }
+    wind_down.cancel();
+    wound_down.cancelled().await;
+    printer.print(Until::CaughtUp).await
+}
+
+/// Works on the job until told to wind down, and leaves it paused if it is then unfinished.
+async fn work_on(api: &dyn Api, job: &JobView, wind_down: &CancellationToken) -> Result<(), Stop> {
+    match api.engine() {
+        _ if job.state.is_at_rest() => Ok(()),
+        Some(engine) => work_here(engine, job.job_id, wind_down).await,
+        None => {
+            wind_down.cancelled().await;
+            match api.steer(job.job_id, Action::Pause).await {
+                Ok(_) | Err(Error::Conflict(_)) => Ok(()),
+                Err(error) => Err(error.into()),
+            }
+        }
+    }
+}
+
+async fn work_here(
+    engine: &Arc<Engine>,
+    id: JobId,
+    wind_down: &CancellationToken,
+) -> Result<(), Stop> {
+    let worker = Worker::enlist_for(engine, id).await?;
+    tokio::select! {
+        () = worker.run(wind_down) => Ok(engine.abandon(id).await?),
+        fault = worker.lasting_fault() => Err(fault.into()),
+    }
+}
+
+/// Once the job is stored, calls may have been made, and no failure is final.
+fn resumable(stop: Stop) -> Stop {
+    match stop.exit {
+        Exit::Usage => Stop {
+            exit: Exit::Paused,
+            message: format!("{}. The same command again resumes the job", stop.message),
+        },
+        _ => stop,
+    }
+}
+
+fn summarise(at_start: &JobView, job: &JobView, took: Duration, is_interrupted: bool) {
+    let reused = at_start.progress.succeeded + job.progress.reused - at_start.progress.reused;
+    let counts = counts(Progress { reused, ..job.progress });
+    note(format_args!(
+        "{}: {counts} in {:.1} s; {}",
+        job.job_id,
+        took.as_secs_f64(),
+        usage(job.usage)
+    ));
+    if let Some(error) = commonest_error(job) {
+        note(format_args!("commonest error: {error}"));
+    }
+    match (job.state, job.waiting_on.as_ref().or(job.error.as_ref())) {
+        _ if is_interrupted => note("interrupted; the same command again resumes the job"),
+        (JobState::Paused, Some(reason)) => {
+            note(format_args!("paused: {reason}\nthe same command again resumes the job"))
+        }
+        (JobState::Failed, _) if job.commonest_error.is_some() => {
+            note("the same command again retries what failed")
+        }
+        (JobState::Failed, Some(error)) => note(format_args!("failed: {error}")),
+        (JobState::Canceled, _) => note("the job was canceled"),
+        _ => {}
+    }
+}

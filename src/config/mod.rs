@@ -1,0 +1,141 @@
+//! Settings, from `PROMPTMILL_*` variables and then `promptmill.toml`, and the engine they make.
+
+mod providers;
+mod wiring;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::providers::ProviderSettings;
+
+const DEFAULT_FILE: &str = "promptmill.toml";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub backend: Backend,
+    pub data_dir: Option<PathBuf>,
+    /// The prefix of the AWS table, queues and bucket.
+    pub stack: String,
+    /// A server for the client commands to talk to, in place of a back end.
+    pub url: Option<String>,
+    pub model: Option<String>,
+    pub provider: String,
+    /// Beyond the built-in ones.
+    pub queues: Vec<String>,
+    #[serde(with = "humantime_serde")]
+    pub retention: Duration,
+    pub cors_origins: Vec<String>,
+    pub providers: BTreeMap<String, ProviderSettings>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            backend: Backend::Embedded,
+            data_dir: None,
+            stack: "promptmill".into(),
+            url: None,
+            model: None,
+            provider: "openai".into(),
+            queues: Vec::new(),
+            retention: Duration::from_secs(30 * 24 * 3600),
+            cors_origins: Vec::new(),
+            providers: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Backend {
+    Embedded,
+    Aws,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SettingsError(String);
+
+impl Settings {
+    /// Without a `file`, `promptmill.toml` in the working directory is read if it is there.
+    pub fn load(file: Option<&Path>) -> Result<Self, SettingsError> {
+        let default_file = Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists());
+        let settings = file.or(default_file).map(Self::read).transpose()?.unwrap_or_default();
+        let settings = settings.with_variables()?;
+        settings.check()?;
+        Ok(settings)
+    }
+
+    fn read(file: &Path) -> Result<Self, SettingsError> {
+        let name = file.display();
+        let text = std::fs::read_to_string(file).map_err(|error| {
+            SettingsError(format!("cannot read the settings in {name}: {error}"))
+        })?;
+        toml::from_str(&text).map_err(|error| {
+            // The error's own text quotes the line, which may hold a misplaced key.
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            SettingsError(format!(
+                "{name}, line {}: {}",
+                before.matches('\n').count() + 1,
+                error.message()
+            ))
+        })
+    }
+
+    fn with_variables(self) -> Result<Self, SettingsError> {
+        let retention =
+            parsed::<humantime::Duration>("PROMPTMILL_RETENTION", "a time such as 30d")?;
+        Ok(Self {
+            backend: parsed("PROMPTMILL_BACKEND", "`embedded` or `aws`")?.unwrap_or(self.backend),
+            data_dir: variable("PROMPTMILL_DATA_DIR").map(PathBuf::from).or(self.data_dir),
+            stack: variable("PROMPTMILL_STACK").unwrap_or(self.stack),
+            url: variable("PROMPTMILL_URL").or(self.url),
+            model: variable("PROMPTMILL_MODEL").or(self.model),
+            provider: variable("PROMPTMILL_PROVIDER").unwrap_or(self.provider),
+            queues: list("PROMPTMILL_QUEUES").unwrap_or(self.queues),
+            retention: retention.map_or(self.retention, Into::into),
+            cors_origins: list("PROMPTMILL_CORS_ORIGINS").unwrap_or(self.cors_origins),
+            providers: self.providers,
+        })
+    }
+
+    fn check(&self) -> Result<(), SettingsError> {
+        let is_usable = |name: &String| {
+            (1..=40).contains(&name.len())
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+                && name != crate::ports::DEAD_LETTER_QUEUE
+        };
+        if let Some(name) = self.queues.iter().find(|name| !is_usable(name)) {
+            return Err(SettingsError(format!(
+                "`{name}` cannot name a queue; use up to 40 letters, digits, `-` and `_`, and not `dlq`"
+            )));
+        }
+        self.providers.iter().try_for_each(|(name, provider)| provider.check(name))
+    }
+}
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn list(name: &str) -> Option<Vec<String>> {
+    variable(name).map(|items| items.split(',').map(|item| item.trim().to_owned()).collect())
+}
+
+fn parsed<T: FromStr>(name: &str, expected: &str) -> Result<Option<T>, SettingsError> {
+    let parse = |value: String| {
+        value
+            .parse()
+            .map_err(|_| SettingsError(format!("{name} is `{value}`; set it to {expected}")))
+    };
+    variable(name).map(parse).transpose()
+}

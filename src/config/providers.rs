@@ -1,0 +1,114 @@
+//! The providers that jobs may name: the built-in ones, and those of `[providers.NAME]`.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Settings, SettingsError, variable};
+use crate::domain::{Digest, Price, Rates};
+use crate::engine::{Upstream, Upstreams};
+use crate::provider::{Endpoint, Kind, Options};
+
+const LOOPBACK_ROUND_TRIP: Duration = Duration::from_millis(6);
+
+struct BuiltIn {
+    name: &'static str,
+    kind: Kind,
+    url_variable: Option<&'static str>,
+    key_variable: Option<&'static str>,
+}
+
+const BUILT_IN: [BuiltIn; 4] = [
+    BuiltIn {
+        name: "openai",
+        kind: Kind::OpenAi,
+        url_variable: Some("OPENAI_BASE_URL"),
+        key_variable: Some("OPENAI_API_KEY"),
+    },
+    BuiltIn {
+        name: "anthropic",
+        kind: Kind::Anthropic,
+        url_variable: Some("ANTHROPIC_BASE_URL"),
+        key_variable: Some("ANTHROPIC_API_KEY"),
+    },
+    BuiltIn {
+        name: "bedrock",
+        kind: Kind::Bedrock,
+        url_variable: None,
+        key_variable: Some("AWS_BEARER_TOKEN_BEDROCK"),
+    },
+    BuiltIn { name: "ollama", kind: Kind::Ollama, url_variable: None, key_variable: None },
+];
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderSettings {
+    pub kind: Option<Kind>,
+    pub base_url: Option<String>,
+    /// The variable that holds the key. The key itself is never part of the settings.
+    pub api_key_env: Option<String>,
+    pub rpm: Option<NonZeroU64>,
+    pub tpm: Option<NonZeroU64>,
+    pub max_concurrency: Option<NonZeroUsize>,
+    /// By model.
+    pub prices: BTreeMap<String, Price>,
+    pub options: Options,
+}
+
+impl ProviderSettings {
+    pub(super) fn check(&self, name: &str) -> Result<(), SettingsError> {
+        match self.prices.iter().find(|(_, price)| !price.is_valid()) {
+            Some((model, _)) => Err(SettingsError(format!(
+                "the price of `{model}` under [providers.{name}] is negative; give USD per million tokens"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn upstream(&self, name: &str) -> Upstream {
+        let built_in = BUILT_IN.iter().find(|built_in| built_in.name == name);
+        let key_variable =
+            self.api_key_env.as_deref().or(built_in.and_then(|built_in| built_in.key_variable));
+        let endpoint = Endpoint {
+            kind: self.kind.or(built_in.map(|built_in| built_in.kind)).unwrap_or_default(),
+            base_url: built_in
+                .and_then(|built_in| variable(built_in.url_variable?))
+                .or(self.base_url.clone()),
+            api_key: key_variable.and_then(variable),
+            options: self.options.clone(),
+        };
+        let unset_variable = self.api_key_env.clone().filter(|_| endpoint.api_key.is_none());
+        let (url, is_loopback) =
+            (endpoint.url().trim_end_matches('/').to_owned(), endpoint.is_loopback());
+        let (credential, name) = (Digest::of(&endpoint.api_key), name.to_owned());
+
+        let mut upstream = Upstream::new(&url, move || match &unset_variable {
+            Some(variable) => Err(format!("provider `{name}` has no API key; set {variable}")),
+            None => endpoint.connect().map_err(|error| format!("provider `{name}`: {error}")),
+        });
+        upstream.credential = credential;
+        upstream.rates = Rates { rpm: self.rpm.map(Into::into), tpm: self.tpm.map(Into::into) };
+        upstream.max_concurrency = self.max_concurrency.map(Into::into);
+        upstream.prices.clone_from(&self.prices);
+        if is_loopback {
+            upstream.round_trip = LOOPBACK_ROUND_TRIP;
+        }
+        upstream
+    }
+}
+
+impl Settings {
+    pub(super) fn upstreams(&self) -> Upstreams {
+        let mut providers = self.providers.clone();
+        for built_in in BUILT_IN {
+            providers.entry(built_in.name.into()).or_default();
+        }
+        providers
+            .iter()
+            .map(|(name, provider)| (name.clone(), Arc::new(provider.upstream(name))))
+            .collect()
+    }
+}
