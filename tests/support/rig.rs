@@ -1,0 +1,139 @@
+//! A folder, a provider and an environment for the real binary to run in.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Finished, MockProvider, Running, eventually};
+
+/// The provider's key, which must never turn up in any output or file.
+pub const KEY: &str = "sk-canary-7f3a";
+
+pub struct Rig {
+    pub provider: MockProvider,
+    /// The processes' whole environment.
+    pub env: BTreeMap<String, String>,
+    dir: TempDir,
+    started: Cell<usize>,
+}
+
+impl Rig {
+    pub fn embedded() -> Self {
+        let (provider, dir) = (MockProvider::start(), TempDir::new().unwrap());
+        let home = dir.path().to_str().unwrap();
+        let env = [
+            ("HOME", home),
+            ("PROMPTMILL_DATA_DIR", &format!("{home}/data")),
+            ("PROMPTMILL_MODEL", "mock"),
+            ("OPENAI_BASE_URL", &provider.url),
+            ("OPENAI_API_KEY", KEY),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ];
+        let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        Self { provider, env, dir, started: Cell::new(0) }
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.env.insert(name.into(), value.into());
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Writes `prompts.jsonl`, with an `id` and a `prompt` in each row.
+    pub fn write_prompts(&self, prompts: &[impl AsRef<str>]) {
+        let row = |(id, prompt): (usize, &_)| {
+            format!("{}\n", json!({"id": id, "prompt": AsRef::<str>::as_ref(prompt)}))
+        };
+        self.write("prompts.jsonl", prompts.iter().enumerate().map(row).collect::<String>());
+    }
+
+    /// Any program, in the rig's folder and environment.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.dir).env_clear().envs(&self.env).stdin(Stdio::null());
+        command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command
+    }
+
+    /// `words` are split as a shell would.
+    pub fn command(&self, words: &str) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_promptmill"));
+        command.args(shlex::split(words).unwrap());
+        command
+    }
+
+    /// A shell script in which `$promptmill` is the binary.
+    pub fn shell(&self, script: &str) -> Running {
+        self.spawn(
+            self.program("bash")
+                .args(["-c", script])
+                .env("promptmill", env!("CARGO_BIN_EXE_promptmill")),
+        )
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> Running {
+        let number = self.started.replace(self.started.get() + 1);
+        let [stdout, stderr] =
+            ["stdout", "stderr"].map(|stream| self.path(&format!(".{stream}-{number}")));
+        let child = command
+            .stdout(File::create(&stdout).unwrap())
+            .stderr(File::create(&stderr).unwrap())
+            .spawn();
+        Running { child: child.unwrap(), stdout, stderr }
+    }
+
+    pub fn start(&self, words: &str) -> Running {
+        self.spawn(&mut self.command(words))
+    }
+
+    #[track_caller]
+    pub fn run(&self, words: &str) -> Finished {
+        self.start(words).wait()
+    }
+
+    /// Returns the job's id.
+    #[track_caller]
+    pub fn submit(&self, words: &str) -> String {
+        self.run(&format!("submit {words}")).exits(0).stdout.trim().to_owned()
+    }
+
+    #[track_caller]
+    pub fn status(&self, id: &str) -> Value {
+        self.run(&format!("status {id} --json")).exits(0).json()
+    }
+
+    #[track_caller]
+    pub fn status_when(&self, id: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually(what, || Some(self.status(id)).filter(&holds))
+    }
+
+    #[track_caller]
+    pub fn until_state(&self, id: &str, state: &str) -> Value {
+        self.status_when(id, &format!("the job is {state}"), |job| job["state"] == state)
+    }
+
+    /// The id of the newest job.
+    #[track_caller]
+    pub fn latest_job(&self) -> String {
+        let newest = || {
+            self.run("jobs --json").exits(0).json()["jobs"][0]["job_id"].as_str().map(String::from)
+        };
+        eventually("there is a job", newest)
+    }
+}
