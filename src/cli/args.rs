@@ -127,6 +127,9 @@ pub struct ResultsArgs {
     /// Wait for the rest, until the job ends or pauses
     #[arg(long)]
     pub follow: bool,
+    /// For a job that reduces: each chunk's answer, instead of each file's summary
+    #[arg(long)]
+    pub chunks: bool,
     #[command(flatten)]
     pub output: OutputArgs,
 }

@@ -13,7 +13,8 @@ use crate::domain::JobId;
 use crate::engine::{Cursor, JobState, JobView, Order, Update};
 
 pub async fn print(api: &dyn Api, mut args: ResultsArgs, json: bool) -> Result<Exit, Stop> {
-    let job = api.job(args.id).await?;
+    let mut job = api.job(args.id).await?;
+    job.reduces &= !args.chunks;
     args.output.format = args.output.format.or(json.then_some(Format::Jsonl));
     let bar = if args.follow { progress::bar() } else { ProgressBar::hidden() };
     let output = Output::open(&args.output, &[], false, &bar)?;

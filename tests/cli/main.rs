@@ -4,3 +4,15 @@
 pub mod support;
 
 mod bad_input;
+mod crashes;
+mod dead_letters;
+mod faults;
+mod interrupts;
+mod layout;
+mod limits;
+mod money;
+mod reduce;
+mod reuse;
+mod run;
+mod steering;
+mod workers;

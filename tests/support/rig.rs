@@ -107,6 +107,13 @@ impl Rig {
         self.start(words).wait()
     }
 
+    /// SIGSTOP, at a moment when it does not hold SQLite's one write lock and so freeze everyone.
+    pub fn freeze(&self, process: &Running) {
+        let file = rusqlite::Connection::open(self.path("data/promptmill.db")).ok();
+        file.iter().for_each(|file| file.execute_batch("BEGIN IMMEDIATE").unwrap());
+        process.signal("STOP");
+    }
+
     /// Returns the job's id.
     #[track_caller]
     pub fn submit(&self, words: &str) -> String {

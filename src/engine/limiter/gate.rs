@@ -13,7 +13,11 @@ use crate::engine::{Engine, Upstream};
 use crate::ports::Clock;
 
 pub(super) enum Limit {
-    Rates(Rates),
+    Job(Rates),
+    Tenant {
+        name: String,
+        rates: Rates,
+    },
     /// Calls at once.
     Seats(usize),
     /// Its configured rates, and whatever its replies say.
@@ -68,7 +72,7 @@ impl Gate {
     pub(super) fn new(engine: &Arc<Engine>, key: Digest, limit: Limit) -> Self {
         let ramp = match &limit {
             Limit::Provider { upstream, .. } => Ramp::new(upstream.round_trip),
-            Limit::Rates(_) | Limit::Seats(_) => Ramp::unbounded(),
+            Limit::Job(_) | Limit::Tenant { .. } | Limit::Seats(_) => Ramp::unbounded(),
         };
         let state = GateState {
             waiters: FairQueue::default(),
@@ -97,7 +101,7 @@ impl Gate {
 
     pub(super) fn rates(&self) -> Rates {
         match &self.limit {
-            Limit::Rates(rates) => *rates,
+            Limit::Job(rates) | Limit::Tenant { rates, .. } => *rates,
             Limit::Provider { upstream, .. } => upstream.rates,
             Limit::Seats(_) => Rates::default(),
         }

@@ -49,13 +49,13 @@ impl Engine {
         let key = (&upstream.url, upstream.credential, model);
         let mut gates = Vec::with_capacity(1);
         if !own_rates.is_unlimited() {
-            gates
-                .push(self.gate(Digest::of(&(key, tenant, own_rates)), || Limit::Rates(own_rates)));
+            gates.push(self.gate(Digest::of(&(key, tenant, own_rates)), || Limit::Job(own_rates)));
         }
         if !tenant_rates.is_unlimited() {
-            gates.push(
-                self.gate(Digest::of(&(tenant, tenant_rates)), || Limit::Rates(tenant_rates)),
-            );
+            gates.push(self.gate(Digest::of(&(tenant, tenant_rates)), || Limit::Tenant {
+                name: tenant.clone(),
+                rates: tenant_rates,
+            }));
         }
         gates.push(self.gate(Digest::of(&key), || Limit::Provider {
             upstream: upstream.clone(),
@@ -65,6 +65,12 @@ impl Engine {
             gates.push(self.gate(Digest::of(&upstream.url), || Limit::Seats(seats)));
         }
         Ok(gates)
+    }
+
+    /// A tenant's gate is for the rates that it had at the time.
+    pub(super) async fn is_obsolete(&self, gate: &Gate) -> bool {
+        let Limit::Tenant { name, rates } = &gate.limit else { return false };
+        self.policy(name).await.is_ok_and(|policy| policy.rates != *rates)
     }
 
     fn gate(self: &Arc<Self>, key: Digest, limit: impl FnOnce() -> Limit) -> Arc<Gate> {

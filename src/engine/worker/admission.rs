@@ -130,6 +130,9 @@ impl Worker {
             candidate.step_aside();
             waited += std::mem::replace(&mut wait, LOOK_UP_EVERY);
             self.look_up(gate, applicant, waited)?;
+            if self.engine.is_obsolete(gate).await {
+                return Err(Detour::LookAgain);
+            }
         }
     }
 

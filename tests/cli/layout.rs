@@ -1,0 +1,71 @@
+//! The import direction: a row of the layout uses only the rows below it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+const ROWS: [&[&str]; 6] = [
+    &["domain"],
+    &["ports", "input", "provider"],
+    &["records"],
+    &["engine"],
+    &["backend", "config"],
+    &["cli", "http", "lambda"],
+];
+
+/// Within a row: the settings choose a back end, and the entry points start one another.
+const SIDEWAYS: [(&str, &str); 4] =
+    [("config", "backend"), ("cli", "http"), ("cli", "lambda"), ("lambda", "http")];
+
+/// What would let I/O or the time into the pure core.
+const IMPURE: [&str; 7] =
+    ["tokio", "async ", "std::fs", "std::net", "std::env", "::now()", "fastrand"];
+
+fn row_of(module: &str) -> usize {
+    ROWS.iter()
+        .position(|row| row.contains(&module))
+        .unwrap_or_else(|| panic!("`{module}` is in no row"))
+}
+
+/// Each file's top-level module, path and text.
+fn sources() -> Vec<(String, String, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files =
+        WalkDir::new(&root).min_depth(2).into_iter().map(|entry| entry.unwrap().into_path());
+    let source = |path: std::path::PathBuf| {
+        let name = path.strip_prefix(&root).unwrap();
+        let module = name.iter().next().unwrap().to_string_lossy().into_owned();
+        (module, name.display().to_string(), std::fs::read_to_string(&path).unwrap())
+    };
+    files
+        .filter(|path| path.extension().is_some_and(|extension| extension == "rs"))
+        .map(source)
+        .collect()
+}
+
+fn modules_named(text: &str) -> BTreeSet<&str> {
+    let is_name = |c: char| c.is_alphanumeric() || c == '_';
+    text.split("crate::").skip(1).filter_map(|rest| rest.split(|c| !is_name(c)).next()).collect()
+}
+
+#[test]
+fn a_row_imports_only_from_rows_below_it() {
+    let sources = sources();
+    assert!(sources.len() > 50);
+    for (module, file, text) in &sources {
+        for used in modules_named(text) {
+            let is_allowed = used == module
+                || row_of(used) < row_of(module)
+                || SIDEWAYS.contains(&(module, used));
+            assert!(is_allowed, "{file} uses `{used}`");
+        }
+    }
+}
+
+#[test]
+fn the_domain_does_no_io_and_reads_no_clock() {
+    for (_, file, text) in sources().iter().filter(|(module, ..)| module == "domain") {
+        assert_eq!(IMPURE.iter().find(|word| text.contains(**word)), None, "in {file}");
+    }
+}
