@@ -7,7 +7,9 @@ use clap::{Args, Parser, Subcommand};
 
 use super::dead_letters::DlqCommand;
 use super::job_args::JobArgs;
+use super::keys::KeysCommand;
 use super::output::OutputArgs;
+use super::serve::ServeArgs;
 use super::tenants::TenantsCommand;
 use crate::domain::JobId;
 use crate::engine::JobState;
@@ -47,6 +49,8 @@ pub enum Command {
     Run(RunArgs),
     /// Store a job for workers, and print its id
     Submit(JobArgs),
+    /// Take jobs over HTTP, and work on them
+    Serve(ServeArgs),
     /// Work on submitted jobs until stopped
     Worker(WorkerArgs),
     /// List jobs, newest first
@@ -76,6 +80,9 @@ pub enum Command {
     /// Look at, replay or drop the chunks that failed for good
     #[command(subcommand)]
     Dlq(DlqCommand),
+    /// Make, list and revoke the API keys of the HTTP service
+    #[command(subcommand)]
+    Keys(KeysCommand),
     /// Limit what a tenant may do
     #[command(subcommand)]
     Tenants(TenantsCommand),

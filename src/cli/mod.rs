@@ -7,12 +7,14 @@ mod dry_run;
 mod exit;
 mod job_args;
 mod jobs;
+mod keys;
 mod local;
 mod logging;
 mod output;
 mod progress;
 mod results;
 mod run;
+mod serve;
 mod signals;
 mod tenants;
 mod terminal;
@@ -32,7 +34,7 @@ use crate::engine::RetryRequest;
 pub fn main() -> ExitCode {
     crate::input::isolate_pdf_reading();
     let cli = Cli::parse();
-    logging::start(matches!(cli.command, Command::Worker(_)));
+    logging::start(matches!(cli.command, Command::Worker(_) | Command::Serve(_)));
     // Each call in flight is a socket, and the usual soft limit is 1,024 or less.
     rlimit::increase_nofile_limit(u64::MAX).ok();
 
@@ -70,6 +72,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<Exit, Stop> {
         Command::Submit(args) if args.dry_run => dry_run::show(&settings, args, &reporter).await,
         Command::Run(args) => run::run(&*connect(&settings).await?, args).await,
         Command::Submit(args) => jobs::submit(&*connect(&settings).await?, args, &reporter).await,
+        Command::Serve(args) => serve::serve(&settings, &args).await,
         Command::Worker(args) => worker::work(&settings, &args).await,
         Command::Jobs(args) => jobs::list(&*connect(&settings).await?, args, &reporter).await,
         Command::Status { id } => jobs::status(&*connect(&settings).await?, id, &reporter).await,
@@ -84,6 +87,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<Exit, Stop> {
         Command::Dlq(command) => {
             dead_letters::run(&*connect(&settings).await?, command, &reporter).await
         }
+        Command::Keys(command) => keys::run(&settings, command, &reporter).await,
         Command::Tenants(command) => tenants::run(&settings, command, &reporter).await,
     }
 }

@@ -57,6 +57,12 @@ macro_rules! hex_id {
 }
 
 hex_id!(JobId(u128), prefix: "job_", digits: 24);
+hex_id!(FileId(u128), prefix: "file-", digits: 24);
+
+hex_id! {
+    /// Names an API key in public: the start of its hash.
+    KeyId(u128), prefix: "key_", digits: 16
+}
 
 hex_id! {
     /// Keys everything that belongs to one job. An idempotency key can give a deleted job's id to a
@@ -95,6 +101,12 @@ impl From<blake3::Hash> for Digest {
 }
 
 impl From<Digest> for JobId {
+    fn from(digest: Digest) -> Self {
+        Self::from_bits(digest.0)
+    }
+}
+
+impl From<Digest> for KeyId {
     fn from(digest: Digest) -> Self {
         Self::from_bits(digest.0)
     }

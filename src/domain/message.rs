@@ -17,7 +17,7 @@ pub struct Message {
 pub enum Task {
     /// Get this chunk settled.
     Chunk(ChunkRef),
-    /// Add chunks to the job: the next round of a reduce.
+    /// Add chunks to the job: those of its upload, or the next round of a reduce.
     Plan { asked_in: u64 },
     /// A dead letter. Moved back to its queue, it reopens the chunk.
     Reopen(DeadLetter),

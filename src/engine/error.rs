@@ -12,6 +12,10 @@ pub enum Error {
     Forbidden(String),
     #[error("no such job; it may have been deleted, or have expired")]
     NotFound,
+    #[error("no such upload; it may have been deleted, or have expired")]
+    NoSuchUpload,
+    #[error("{0}")]
+    TooLarge(String),
     /// The request does not fit the job as it is now.
     #[error("{0}")]
     Conflict(String),

@@ -4,6 +4,7 @@
 //! through the [`limiter`] to the model and settles it, [`advance`] folds it in, and [`delivery`]
 //! hands it to readers. [`sweep`] picks up whatever a crash has dropped on the way.
 
+mod access;
 mod advance;
 mod board;
 mod control;
@@ -21,12 +22,15 @@ mod submit;
 mod sweep;
 mod tenancy;
 mod tend;
+mod uploads;
 mod upstream;
 mod view;
 mod worker;
 
 use std::sync::Arc;
 
+use self::access::Keyring;
+pub use self::access::{Caller, KeyView, TokenRequest, TokenView};
 use self::board::Board;
 pub use self::control::{JobFilter, JobList, ResumeRequest, RetryRequest, Scope};
 pub use self::dead_letters::*;
@@ -39,6 +43,7 @@ pub use self::setup::{Setup, Tuning};
 pub use self::submit::{Estimate, JobOrder, JobRequest, Prepared, Repeat, Submitted, budget};
 use self::tenancy::Policies;
 pub use self::tenancy::check_tenant_name;
+pub use self::uploads::{UploadReader, UploadView, check_upload_size};
 pub use self::upstream::{Upstream, Upstreams};
 pub use self::view::*;
 pub use self::worker::{Worker, WorkerOptions};
@@ -57,6 +62,7 @@ pub struct Engine {
     limiter: Limiter,
     liveness: Liveness,
     policies: Policies,
+    keyring: Keyring,
 }
 
 impl Engine {
@@ -71,6 +77,7 @@ impl Engine {
             limiter: Limiter::default(),
             liveness: Liveness::new(&dice),
             policies: Policies::default(),
+            keyring: Keyring::default(),
             dice,
         })
     }

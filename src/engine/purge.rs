@@ -94,7 +94,10 @@ impl Engine {
         }
         self.clear_shelf(|| keys::journal(nonce)).await?;
         self.clear_shelf(|| keys::plans(nonce)).await?;
-        self.records.apply_each(vec![keys::spec(nonce).delete(Expect::Anything)]).await?;
+        let (spec, intake) = (keys::spec(nonce), keys::intake(nonce));
+        self.records
+            .apply_each(vec![spec.delete(Expect::Anything), intake.delete(Expect::Anything)])
+            .await?;
         self.records.discard_blobs(nonce).await?;
         Ok(self.records.apply_each(vec![self.after_pass(nonce, tombstone)]).await?)
     }

@@ -24,15 +24,17 @@ impl Engine {
         if !matches!(job.planning, Planning::Asked { asked_in: asked, .. } if asked == asked_in) {
             return Ok(());
         }
-        let planned = self.plan_reduce(&job).await?;
+        let planned = match job.extent {
+            Some(extent) => self.plan_reduce(&job, extent).await?,
+            None => self.plan_upload(&job).await?,
+        };
         match self.report(tracked, Event::Planned { asked_in, planned }).await {
             Err(Error::NotFound) => self.mark_as_rubbish(job.nonce, self.clock.now()).await,
             reported => reported,
         }
     }
 
-    async fn plan_reduce(&self, job: &Job) -> Result<Planned> {
-        let Some(extent) = job.extent else { return Ok(Planned::NothingMore) };
+    async fn plan_reduce(&self, job: &Job, extent: Extent) -> Result<Planned> {
         let (brief, mut plan) = (self.brief(job).await?, Plan::clone(&*self.plan(job).await?));
         let mut round = Round::new(&brief, extent);
         let mut last = true;

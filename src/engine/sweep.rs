@@ -33,6 +33,8 @@ impl Engine {
             Due::Job(id) => self.sweep_job(id).await,
             Due::Lease(worker) => Ok(self.forget_lease(worker).await?),
             Due::Tombstone(nonce) => self.purge(nonce).await,
+            Due::Grant(token) => self.forget_grant(token).await,
+            Due::Upload(file) => self.expire_upload(file).await,
             Due::Line(user) => self.move_line_up(user).await,
         }
     }

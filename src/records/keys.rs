@@ -3,10 +3,12 @@
 use std::fmt::Display;
 use std::marker::PhantomData;
 
-use super::{Enclosed, JournalPage, Lease, Listing, Offer, Plan, Tombstone};
+use super::{
+    ApiKey, Enclosed, Grant, Intake, JournalPage, Lease, Listing, Offer, Plan, Tombstone, Upload,
+};
 use crate::domain::{
-    Chunk, Digest, Job, JobId, JobRef, Line, Nonce, Origin, PlanId, Policy, Quota, Spec, Spending,
-    WorkerId,
+    Chunk, Digest, FileId, Job, JobId, JobRef, Line, Nonce, Origin, PlanId, Policy, Quota, Spec,
+    Spending, WorkerId,
 };
 use crate::ports::{Change, Expect, Key, Write};
 
@@ -122,6 +124,22 @@ pub fn line(user: Digest) -> Address<Line> {
     Address::alone(format!("line/{user}"))
 }
 
+pub fn api_keys() -> Shelf<ApiKey> {
+    Shelf::new("keys")
+}
+
+pub fn grant(token: Digest) -> Address<Grant> {
+    Address::alone(format!("grant/{token}"))
+}
+
+pub fn upload(file: FileId) -> Address<Upload> {
+    Address::alone(format!("upload/{file}"))
+}
+
+pub fn intake(nonce: Nonce) -> Address<Intake> {
+    Address::alone(format!("intake/{nonce}"))
+}
+
 /// The kinds of record that can fall due.
 #[derive(Clone, Copy, Debug)]
 pub enum Due {
@@ -129,6 +147,8 @@ pub enum Due {
     Lease(WorkerId),
     Tombstone(Nonce),
     Line(Digest),
+    Grant(Digest),
+    Upload(FileId),
 }
 
 impl Due {
@@ -138,6 +158,8 @@ impl Due {
             ("lease", worker) => worker.parse().ok().map(Self::Lease),
             ("tombstone", nonce) => nonce.parse().ok().map(Self::Tombstone),
             ("line", user) => user.parse().ok().map(Self::Line),
+            ("grant", token) => token.parse().ok().map(Self::Grant),
+            ("upload", file) => file.parse().ok().map(Self::Upload),
             _ => None,
         }
     }

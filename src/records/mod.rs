@@ -1,6 +1,7 @@
 //! What is stored, under which keys and in what encoding. Calls made at the same time share one
 //! call to a port, and passing faults are retried.
 
+mod access;
 mod batcher;
 mod encoding;
 pub mod keys;
@@ -8,9 +9,11 @@ mod kinds;
 mod mail;
 mod payload;
 mod retry;
+mod upload;
 
 use std::sync::Arc;
 
+pub use self::access::{ApiKey, Grant, Right};
 pub use self::batcher::Batcher;
 pub use self::encoding::{decode, encode};
 use self::keys::{Address, Shelf};
@@ -18,6 +21,7 @@ pub use self::kinds::*;
 pub use self::mail::Mail;
 pub use self::payload::INLINE_BYTES_MAX;
 pub use self::retry::{backoff, retrying};
+pub use self::upload::{Intake, PART_BYTES, Parts, Upload, whole_blob};
 use crate::domain::Timestamp;
 use crate::ports::{
     Blobs, Change, Dice, Durability, Expect, Key, PortResult, Ports, Put, Record, Store, Version,

@@ -4,6 +4,7 @@ mod pager;
 mod prepare;
 mod repeats;
 mod request;
+mod split;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +15,13 @@ pub use self::request::{JobOrder, JobRequest, Repeat, budget};
 use super::advance::{Cause, Step};
 use super::{Engine, Error, JobView, Result};
 use crate::domain::{
-    Command, Digest, Extent, Job, JobId, JobRef, Nonce, Origin, PlanId, State, Timestamp, Turn,
+    Command, Digest, Extent, FileId, Job, JobId, JobRef, Nonce, Origin, PlanId, State, Timestamp,
+    Turn,
 };
 use crate::ports::{Durability, Expect, PortError, Write};
-use crate::records::{INLINE_BYTES_MAX, Listing, Plan, Tombstone, Versioned, encode, keys, still};
+use crate::records::{
+    INLINE_BYTES_MAX, Intake, Listing, Plan, Tombstone, Versioned, encode, keys, still,
+};
 
 /// A submit may take this long. The blobs of one that has died are swept after twice that.
 const SUBMIT_TIME_MAX: Duration = Duration::from_secs(3600);
@@ -28,9 +32,24 @@ pub struct Submitted {
     pub is_new: bool,
 }
 
+enum Input {
+    Split(Box<Prepared>),
+    /// A worker will split it.
+    Upload(FileId),
+}
+
+impl Input {
+    fn digest(&self) -> Digest {
+        match self {
+            Self::Split(prepared) => prepared.digest,
+            Self::Upload(file) => Digest::of(file),
+        }
+    }
+}
+
 /// A job's input in storage, and the writes that will make it the job's.
 struct Staged {
-    extent: Extent,
+    extent: Option<Extent>,
     writes: Vec<Write>,
     began: Timestamp,
     has_blobs: bool,
@@ -38,12 +57,37 @@ struct Staged {
 
 impl Engine {
     /// Returns once the job would survive a power cut.
-    pub async fn submit(
+    pub async fn submit(self: &Arc<Self>, order: &JobOrder, input: Prepared) -> Result<Submitted> {
+        let is_runner = order.repeat.is_run() && self.setup.tuning.has_private_queues;
+        self.accept(order, Input::Split(Box::new(input)), is_runner).await
+    }
+
+    /// Even the job of a `run` is left to the workers, as when that runs on another machine.
+    pub async fn submit_to_workers(
         self: &Arc<Self>,
         order: &JobOrder,
-        mut input: Prepared,
+        input: Prepared,
     ) -> Result<Submitted> {
-        let job = self.blank_job(order, &input).await?;
+        self.accept(order, Input::Split(Box::new(input)), false).await
+    }
+
+    /// Does not read the file: if that is bad, the job fails and says why.
+    pub async fn submit_upload(
+        self: &Arc<Self>,
+        order: &JobOrder,
+        file: FileId,
+    ) -> Result<Submitted> {
+        self.accept(order, Input::Upload(file), false).await
+    }
+
+    async fn accept(
+        self: &Arc<Self>,
+        order: &JobOrder,
+        mut input: Input,
+        is_runner: bool,
+    ) -> Result<Submitted> {
+        let mut job = self.blank_job(order, input.digest()).await?;
+        job.runner = is_runner.then_some(self.liveness.me);
         if job.runner.is_some() {
             // A job whose runner shows no sign of life is paused.
             self.renew_lease(SUBMIT_TIME_MAX).await?;
@@ -71,16 +115,16 @@ impl Engine {
         Err(PortError::Unavailable("the submit kept losing races; try again".into()).into())
     }
 
-    async fn blank_job(&self, order: &JobOrder, input: &Prepared) -> Result<Job> {
+    async fn blank_job(&self, order: &JobOrder, input: Digest) -> Result<Job> {
         let nonce = Nonce::from_bits(self.dice.bits());
-        let fingerprint = Digest::of(&(order.request, input.digest));
+        let fingerprint = Digest::of(&(order.request, input));
         let (id, slot) = match &order.repeat {
             Repeat::Key(key) => (Digest::of(&(&order.tenant, key)), None),
             Repeat::WhileUnfinished => {
                 (Digest::of(&nonce), Some(Digest::of(&(&order.tenant, fingerprint))))
             }
             Repeat::Rerun | Repeat::Afresh => {
-                (Digest::of(&nonce), Some(Digest::of(&(&order.tenant, order.calls, input.digest))))
+                (Digest::of(&nonce), Some(Digest::of(&(&order.tenant, order.calls, input))))
             }
         };
         let origin = Origin {
@@ -92,8 +136,6 @@ impl Engine {
             reduces: order.spec().reduce.is_some(),
         };
         let mut job = Job::new(JobRef { id: JobId::from(id), nonce }, origin, order.terms.clone());
-        job.runner = (order.repeat.is_run() && self.setup.tuning.has_private_queues)
-            .then_some(self.liveness.me);
         if order.user_id.is_some() && self.policy(&order.tenant).await?.jobs_per_user.is_some() {
             job.turn = Turn::Awaited;
         }
@@ -141,31 +183,48 @@ impl Engine {
         }
     }
 
-    async fn stage(&self, order: &JobOrder, input: &mut Prepared, nonce: Nonce) -> Result<Staged> {
+    async fn stage(&self, order: &JobOrder, input: &mut Input, nonce: Nonce) -> Result<Staged> {
         let (began, spec) = (self.clock.now(), encode(order.spec()));
-        let has_blobs =
-            !input.pages.is_small() || input.sources.len() > 1 || spec.len() > INLINE_BYTES_MAX;
+        if let Input::Upload(file) = input {
+            let start = order.terms.run_at.unwrap_or_default().max(began);
+            self.hold_upload(&order.tenant, *file, start).await?;
+        }
+        let has_blobs = spec.len() > INLINE_BYTES_MAX
+            || matches!(input, Input::Split(input) if !input.pages.is_small() || input.sources.len() > 1);
         let mut writes = Vec::new();
         if has_blobs {
             self.mark_as_rubbish(nonce, began + SUBMIT_TIME_MAX * 2).await?;
             writes.push(keys::tombstone(nonce).delete(Expect::Anything));
         }
+        let spec = self.records.enclose(nonce, spec).await?;
+        writes.push(self.records.draft(keys::spec(nonce), &spec, Expect::Anything).write);
+        let extent = match input {
+            Input::Split(input) => {
+                let (extent, plan) = self.store_input(input, nonce).await?;
+                writes.push(plan);
+                Some(extent)
+            }
+            Input::Upload(file) => {
+                let intake = Intake {
+                    file: *file,
+                    encoding: order.read.encoding.clone(),
+                    limit: order.limit,
+                };
+                writes
+                    .push(self.records.draft(keys::intake(nonce), &intake, Expect::Anything).write);
+                None
+            }
+        };
+        Ok(Staged { extent, writes, began, has_blobs })
+    }
+
+    /// Stores the pages, and drafts the plan that lists them.
+    async fn store_input(&self, input: &mut Prepared, nonce: Nonce) -> Result<(Extent, Write)> {
         let pages = input.pages.store(&self.records, nonce).await?;
         let plan = Plan { pages, sources: std::mem::take(&mut input.sources) };
-        let (plan, plan_write) = self.draft_plan(nonce, &plan).await?;
-        let spec = self.records.enclose(nonce, spec).await?;
-        writes.extend([
-            plan_write,
-            self.records.draft(keys::spec(nonce), &spec, Expect::Anything).write,
-        ]);
-
+        let (plan, write) = self.draft_plan(nonce, &plan).await?;
         let Estimate { chunks, prompt_bytes_max, .. } = input.estimate;
-        Ok(Staged {
-            extent: Extent { plan, positions: chunks, chunks, prompt_bytes_max },
-            writes,
-            began,
-            has_blobs,
-        })
+        Ok((Extent { plan, positions: chunks, chunks, prompt_bytes_max }, write))
     }
 
     pub(super) async fn draft_plan(&self, nonce: Nonce, plan: &Plan) -> Result<(PlanId, Write)> {
@@ -194,7 +253,7 @@ impl Engine {
             )
             .into());
         }
-        let planned = blank.clone().with_extent(staged.extent);
+        let planned = staged.extent.into_iter().fold(blank.clone(), Job::with_extent);
         let Step { job, mut writes, messages, .. } =
             self.step(planned, None, &Cause::default()).await?;
         writes.extend_from_slice(&staged.writes);
@@ -209,7 +268,7 @@ impl Engine {
             return Ok(None);
         }
 
-        tracing::info!(job_id = %blank.id, tenant = blank.origin.tenant, chunks = staged.extent.chunks, "job submitted");
+        tracing::info!(job_id = %blank.id, tenant = blank.origin.tenant, chunks = job.value.chunks(), "job submitted");
         let (tracked, job) = (self.track_known(job.clone()), job.value);
         // The job is accepted either way: the sweeper sends what could not be sent now.
         if let Err(error) = self.dispatch(&tracked, &job, messages).await {

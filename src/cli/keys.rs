@@ -1,0 +1,86 @@
+//! `promptmill keys`.
+
+use clap::Subcommand;
+use serde::Serialize;
+
+use super::exit::{Exit, Stop};
+use super::terminal::{Reporter, note, say, table};
+use crate::config::Settings;
+use crate::engine::KeyView;
+
+#[derive(Subcommand)]
+pub enum KeysCommand {
+    /// Make a key and print it, this once; from then on the server requires keys
+    Create {
+        /// Whose jobs the key makes and sees
+        #[arg(long, value_name = "NAME")]
+        tenant: String,
+        /// Let it see every tenant's jobs, and the dead letters
+        #[arg(long)]
+        admin: bool,
+    },
+    /// Show the keys' ids and tenants
+    List,
+    /// Stop a key, and the tokens that it has made, from working
+    Revoke {
+        /// The key's id, or the key itself
+        #[arg(value_name = "KEY")]
+        key: String,
+    },
+}
+
+#[derive(Serialize)]
+struct NewKey {
+    key: String,
+    #[serde(flatten)]
+    view: KeyView,
+}
+
+#[derive(Serialize)]
+struct KeyList {
+    keys: Vec<KeyView>,
+}
+
+pub async fn run(
+    settings: &Settings,
+    command: KeysCommand,
+    reporter: &Reporter,
+) -> Result<Exit, Stop> {
+    let engine = settings.open().await?;
+    match command {
+        KeysCommand::Create { tenant, admin } => {
+            let (key, view) = engine.create_key(&tenant, admin).await?;
+            if reporter.json {
+                reporter.report(&NewKey { key, view }, String::new)?;
+            } else {
+                note(format_args!(
+                    "made {} in {}; it cannot be shown again",
+                    view.key_id, reporter.backend
+                ));
+                say(key)?;
+            }
+        }
+        KeysCommand::List => {
+            let list = KeyList { keys: engine.keys().await? };
+            let header = ["KEY", "TENANT", "ROLE", "CREATED", "REVOKED"].map(String::from);
+            reporter.report(&list, || {
+                table(std::iter::once(header).chain(list.keys.iter().map(row)))
+            })?;
+        }
+        KeysCommand::Revoke { key } => {
+            let view = engine.revoke_key(&key).await?;
+            reporter.report(&view, || format!("revoked {}", view.key_id))?;
+        }
+    }
+    Ok(Exit::Success)
+}
+
+fn row(key: &KeyView) -> [String; 5] {
+    [
+        key.key_id.to_string(),
+        key.tenant.clone(),
+        if key.admin { "admin" } else { "tenant" }.into(),
+        format!("{:.0}", key.created_at),
+        key.revoked_at.map(|at| format!("{at:.0}")).unwrap_or_default(),
+    ]
+}

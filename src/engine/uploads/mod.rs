@@ -1,0 +1,166 @@
+//! Files that tenants send ahead of the jobs that read them.
+
+mod reading;
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use futures::{Stream, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::reading::UploadReader;
+use super::{Engine, Error, Result};
+use crate::domain::{FileId, Nonce, Timestamp};
+use crate::ports::{Durability, Expect};
+use crate::records::{PART_BYTES, Parts, Upload, Versioned, keys};
+
+pub const UPLOAD_BYTES_MAX: u64 = 1 << 30;
+const NAME_BYTES_MAX: usize = 512;
+
+/// From when it is made, and from the start of each job that reads it.
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct UploadView {
+    #[schema(value_type = String)]
+    pub file_id: FileId,
+    pub name: String,
+    /// Null unless the content has come through this server.
+    pub bytes: Option<u64>,
+    pub created_at: jiff::Timestamp,
+    pub expires_at: jiff::Timestamp,
+}
+
+fn view(file_id: FileId, upload: Upload) -> UploadView {
+    UploadView {
+        file_id,
+        name: upload.name,
+        bytes: upload.parts.map(|parts| parts.bytes),
+        created_at: upload.created_at.into(),
+        expires_at: upload.expires_at.into(),
+    }
+}
+
+pub fn check_upload_size(bytes: u64) -> Result<()> {
+    if bytes > UPLOAD_BYTES_MAX {
+        return Err(Error::TooLarge("the file is over 1 GB; split it into several jobs".into()));
+    }
+    Ok(())
+}
+
+impl Engine {
+    /// The extension of `name` picks the format.
+    pub async fn begin_upload(&self, tenant: &str, name: String) -> Result<UploadView> {
+        if !(1..=NAME_BYTES_MAX).contains(&name.len()) {
+            return Err(Error::Invalid(format!("give a `name` of 1 to {NAME_BYTES_MAX} bytes")));
+        }
+        let bits = u128::from(self.dice.bits()) << 64 | u128::from(self.dice.bits());
+        let (id, created_at) = (FileId::from_bits(bits), self.clock.now());
+        let (tenant, expires_at) = (tenant.to_owned(), created_at + KEPT_FOR);
+        let upload = Upload { tenant, name, created_at, expires_at, parts: None };
+        self.records.put(keys::upload(id), &upload, Expect::Absent).await?;
+        Ok(view(id, upload))
+    }
+
+    /// Holds one part in memory at a time. A transfer that breaks off may be tried again.
+    pub async fn fill_upload(
+        &self,
+        tenant: &str,
+        id: FileId,
+        content: impl Stream<Item = Result<Bytes>>,
+    ) -> Result<UploadView> {
+        let is_filled =
+            || Error::Conflict("this upload already has its content; make a new upload".into());
+        let Versioned { value: upload, version } = self.find_upload(tenant, id).await?;
+        if upload.parts.is_some() {
+            return Err(is_filled());
+        }
+        let transfer = Nonce::from_bits(self.dice.bits());
+        let refusal = match self.store_parts(id, transfer, content).await {
+            Ok(bytes) => {
+                let upload = Upload { parts: Some(Parts { transfer, bytes }), ..upload };
+                let draft = self.records.draft(keys::upload(id), &upload, Expect::Version(version));
+                if self.records.commit(&[draft.write], Durability::PowerCut).await? {
+                    return Ok(view(id, upload));
+                }
+                is_filled()
+            }
+            Err(error) => error,
+        };
+        self.records.discard_parts(id, Some(transfer)).await?;
+        Err(refusal)
+    }
+
+    async fn store_parts(
+        &self,
+        id: FileId,
+        transfer: Nonce,
+        content: impl Stream<Item = Result<Bytes>>,
+    ) -> Result<u64> {
+        let (mut content, mut buffer, mut bytes, mut part) = (pin!(content), BytesMut::new(), 0, 0);
+        while let Some(piece) = content.try_next().await? {
+            bytes += piece.len() as u64;
+            check_upload_size(bytes)?;
+            buffer.extend_from_slice(&piece);
+            while buffer.len() >= PART_BYTES {
+                let full = buffer.split_to(PART_BYTES).freeze();
+                self.records.put_part(id, transfer, part, full).await?;
+                part += 1;
+            }
+        }
+        if !buffer.is_empty() {
+            self.records.put_part(id, transfer, part, buffer.freeze()).await?;
+        }
+        Ok(bytes)
+    }
+
+    /// Jobs that have split it keep their own copy.
+    pub async fn delete_upload(&self, tenant: &str, id: FileId) -> Result<UploadView> {
+        let upload = self.find_upload(tenant, id).await?.value;
+        self.discard_upload(id).await?;
+        Ok(view(id, upload))
+    }
+
+    pub(super) async fn expire_upload(&self, id: FileId) -> Result<()> {
+        match self.records.value(&keys::upload(id)).await? {
+            Some(upload) if upload.expires_at <= self.clock.now() => self.discard_upload(id).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// The record goes last: it is what leads the sweeper to the blobs.
+    async fn discard_upload(&self, id: FileId) -> Result<()> {
+        self.records.discard_parts(id, None).await?;
+        Ok(self.records.apply_each(vec![keys::upload(id).delete(Expect::Anything)]).await?)
+    }
+
+    /// Makes sure that a job which starts at `start` will find the content.
+    pub(super) async fn hold_upload(
+        &self,
+        tenant: &str,
+        id: FileId,
+        start: Timestamp,
+    ) -> Result<()> {
+        loop {
+            let Versioned { value: upload, version } = self.find_upload(tenant, id).await?;
+            self.read_part(id, &upload, 0, 1).await?;
+            if upload.expires_at >= start + KEPT_FOR {
+                return Ok(());
+            }
+            // With room to spare, so that a burst of jobs writes the record once.
+            let upload = Upload { expires_at: start + KEPT_FOR + KEPT_FOR / 100, ..upload };
+            if self.records.put(keys::upload(id), &upload, Expect::Version(version)).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn find_upload(&self, tenant: &str, id: FileId) -> Result<Versioned<Upload>> {
+        let is_visible = |upload: &Versioned<Upload>| {
+            upload.value.tenant == tenant && self.clock.now() < upload.value.expires_at
+        };
+        self.records.get(&keys::upload(id)).await?.filter(is_visible).ok_or(Error::NoSuchUpload)
+    }
+}

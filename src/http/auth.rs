@@ -1,0 +1,137 @@
+//! Who is asking. A route names in its signature the kind of caller that it admits.
+
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use serde::Deserialize;
+
+use super::App;
+use super::error::ApiError;
+use super::extract::{Query, header, path_id};
+use crate::domain::{FileId, JobId};
+use crate::engine::{Caller, Engine, Error, Scope};
+use crate::records::{Grant, Right};
+
+/// How often a stream checks that its reader may still read.
+const RECHECK: Duration = Duration::from_secs(1);
+
+impl FromRequestParts<App> for Caller {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
+        // Whatever key comes then is ignored: some clients cannot be made to send none.
+        if app.options.is_loopback && !app.engine.has_keys().await? {
+            return Ok(Self::owner());
+        }
+        let (_, key) = header(&parts.headers, "authorization")?
+            .and_then(|credentials| credentials.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(|| {
+                ApiError::unauthorized(
+                    "this server needs an API key; send it as `Authorization: Bearer KEY`, or set PROMPTMILL_API_KEY",
+                )
+            })?;
+        app.engine.holder_of(key.trim()).await?.ok_or_else(|| {
+            ApiError::unauthorized(
+                "the API key is unknown or revoked; `promptmill keys create` makes a new one",
+            )
+        })
+    }
+}
+
+pub struct Admin;
+
+impl FromRequestParts<App> for Admin {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
+        Caller::from_request_parts(parts, app).await?.is_admin.then_some(Self).ok_or_else(|| {
+            ApiError::forbidden(
+                "this needs an admin key; `promptmill keys create --admin` makes one",
+            )
+        })
+    }
+}
+
+/// The job in the path. What cannot be an id is no job's id.
+pub struct JobPath(pub JobId);
+
+impl FromRequestParts<App> for JobPath {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
+        Ok(Self(path_id(parts).await.ok_or(Error::NotFound)?))
+    }
+}
+
+pub struct FilePath(pub FileId);
+
+impl FromRequestParts<App> for FilePath {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
+        Ok(Self(path_id(parts).await.ok_or(Error::NoSuchUpload)?))
+    }
+}
+
+/// A key, or a `?token=` that stands in for one.
+pub enum Pass {
+    Key(Caller),
+    Token(Grant),
+}
+
+impl FromRequestParts<App> for Pass {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
+        #[derive(Deserialize)]
+        struct Params {
+            token: Option<String>,
+        }
+
+        let Query(Params { token }) = Query::from_request_parts(parts, app).await?;
+        let Some(token) = token else {
+            return Caller::from_request_parts(parts, app).await.map(Self::Key);
+        };
+        app.engine.grant_of(&token).await?.map(Self::Token).ok_or_else(|| {
+            ApiError::unauthorized("the token is unknown, expired or revoked; ask for a new one")
+        })
+    }
+}
+
+impl Pass {
+    /// Where to look for the job.
+    pub fn to_read(&self, id: JobId) -> Result<Scope<'_>, Error> {
+        match self {
+            Self::Key(caller) => Ok(caller.scope()),
+            Self::Token(grant) if grant.right == Right::ReadJob(id) => {
+                Ok(Scope::Tenant(&grant.tenant))
+            }
+            Self::Token(_) => Err(Error::NotFound),
+        }
+    }
+
+    /// Whose upload it has to be.
+    pub fn to_fill(&self, id: FileId) -> Result<&str, Error> {
+        match self {
+            Self::Key(caller) => Ok(&caller.tenant),
+            Self::Token(grant) if grant.right == Right::FillUpload(id) => Ok(&grant.tenant),
+            Self::Token(_) => Err(Error::NoSuchUpload),
+        }
+    }
+
+    /// Completes once the pass is revoked, has expired or cannot be checked.
+    pub async fn lapsed(&self, engine: &Engine) {
+        loop {
+            tokio::time::sleep(RECHECK).await;
+            let holds = match self {
+                Self::Key(caller) => engine.still_admits(caller.key).await,
+                Self::Token(grant) => engine.honours(grant).await,
+            };
+            if !holds.unwrap_or(false) {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The dead-letter queue, for admins.
+
+use axum::Json;
+use axum::extract::State;
+use utoipa_axum::routes;
+
+use super::auth::Admin;
+use super::error::Reply;
+use super::extract::{Fields, Query};
+use super::{App, Routes};
+use crate::engine::{DeadLetterAction, DeadLetterFilter, DeadLetterReport};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(dead_letters)).routes(routes!(redrive)).routes(routes!(purge))
+}
+
+/// List dead letters with their reasons
+#[utoipa::path(
+    get,
+    path = "/dlq",
+    params(DeadLetterFilter),
+    responses((status = 200, body = DeadLetterReport)),
+)]
+async fn dead_letters(
+    State(app): State<App>,
+    _: Admin,
+    Query(filter): Query<DeadLetterFilter>,
+) -> Reply<DeadLetterReport> {
+    Ok(Json(app.engine.dead_letters(&filter, DeadLetterAction::List).await?))
+}
+
+/// The filter belongs in the body. One in the URL is refused, since ignoring it would act on all.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoQuery {}
+
+/// Run dead letters' chunks again
+#[utoipa::path(
+    post,
+    path = "/dlq/redrive",
+    request_body = Option<DeadLetterFilter>,
+    responses((status = 200, body = DeadLetterReport)),
+)]
+async fn redrive(
+    State(app): State<App>,
+    _: Admin,
+    _: Query<NoQuery>,
+    Fields(filter): Fields<DeadLetterFilter>,
+) -> Reply<DeadLetterReport> {
+    Ok(Json(app.engine.dead_letters(&filter, DeadLetterAction::Redrive).await?))
+}
+
+/// Drop dead letters; their chunks stay failed
+#[utoipa::path(
+    post,
+    path = "/dlq/purge",
+    request_body = Option<DeadLetterFilter>,
+    responses((status = 200, body = DeadLetterReport)),
+)]
+async fn purge(
+    State(app): State<App>,
+    _: Admin,
+    _: Query<NoQuery>,
+    Fields(filter): Fields<DeadLetterFilter>,
+) -> Reply<DeadLetterReport> {
+    Ok(Json(app.engine.dead_letters(&filter, DeadLetterAction::Purge).await?))
+}

@@ -1,0 +1,204 @@
+//! Reading and steering jobs.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::auth::{JobPath, Pass};
+use super::error::{ApiError, Reply};
+use super::extract::{Fields, Query};
+use super::{App, Routes};
+use crate::engine::{
+    Caller, Cursor, JobFilter, JobList, JobView, Order, ResultPage, ResumeRequest, RetryRequest,
+    TokenRequest, TokenView,
+};
+
+const WAIT_SECONDS_MAX: f64 = 3600.0;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list))
+        .routes(routes!(status, delete))
+        .routes(routes!(results))
+        .routes(routes!(summaries))
+        .routes(routes!(token))
+        .routes(routes!(cancel))
+        .routes(routes!(pause))
+        .routes(routes!(resume))
+        .routes(routes!(retry))
+}
+
+/// List jobs, newest first
+#[utoipa::path(get, path = "/jobs", params(JobFilter), responses((status = 200, body = JobList)))]
+async fn list(
+    State(app): State<App>,
+    caller: Caller,
+    Query(filter): Query<JobFilter>,
+) -> Reply<JobList> {
+    Ok(Json(app.engine.jobs(caller.scope(), &filter).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Patience {
+    /// Hold the answer for up to this many seconds, until the job ends or pauses.
+    #[param(minimum = 0)]
+    wait: Option<f64>,
+}
+
+/// Get a job's state, progress and result
+#[utoipa::path(
+    get,
+    path = "/jobs/{id}",
+    params(Patience),
+    security(("key" = []), ("token" = [])),
+    responses((status = 200, body = JobView)),
+)]
+async fn status(
+    State(app): State<App>,
+    pass: Pass,
+    JobPath(id): JobPath,
+    Query(Patience { wait }): Query<Patience>,
+) -> Reply<JobView> {
+    let scope = pass.to_read(id)?;
+    if let Some(seconds) = wait {
+        let patience = Duration::try_from_secs_f64(seconds.clamp(f64::MIN, WAIT_SECONDS_MAX))
+            .map_err(|_| {
+                ApiError::invalid(format!("`wait` is {seconds}; give seconds, 0 or more"))
+            })?;
+        tokio::select! {
+            job = app.engine.wait(scope, id, patience) => return Ok(Json(job?)),
+            () = app.hold_is_over() => {}
+            () = pass.lapsed(&app.engine) => {}
+        }
+    }
+    Ok(Json(app.engine.job(scope, id).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ResultsWanted {
+    order: Option<Order>,
+    /// The `next` of the page before, or an event's id.
+    after: Option<String>,
+    /// 100 by default, and at most 1,000.
+    limit: Option<usize>,
+}
+
+/// Get a page of results, while the job runs or after
+#[utoipa::path(
+    get,
+    path = "/jobs/{id}/results",
+    params(ResultsWanted),
+    security(("key" = []), ("token" = [])),
+    responses((status = 200, body = ResultPage)),
+)]
+async fn results(
+    State(app): State<App>,
+    pass: Pass,
+    JobPath(id): JobPath,
+    Query(wanted): Query<ResultsWanted>,
+) -> Reply<ResultPage> {
+    let cursor = Cursor::resuming(wanted.order, wanted.after.as_deref())?;
+    Ok(Json(app.engine.results(pass.to_read(id)?, id, cursor, wanted.limit).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct SummariesWanted {
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+/// Get each file's reduced answer, once the job has ended
+#[utoipa::path(
+    get,
+    path = "/jobs/{id}/summaries",
+    params(SummariesWanted),
+    security(("key" = []), ("token" = [])),
+    responses((status = 200, body = ResultPage)),
+)]
+async fn summaries(
+    State(app): State<App>,
+    pass: Pass,
+    JobPath(id): JobPath,
+    Query(wanted): Query<SummariesWanted>,
+) -> Reply<ResultPage> {
+    Ok(Json(app.engine.summaries(pass.to_read(id)?, id, wanted.after.as_deref()).await?))
+}
+
+/// Make a token that can only read this job, for a browser
+#[utoipa::path(
+    post,
+    path = "/jobs/{id}/token",
+    request_body = Option<TokenRequest>,
+    responses((status = 200, body = TokenView)),
+)]
+async fn token(
+    State(app): State<App>,
+    caller: Caller,
+    JobPath(id): JobPath,
+    Fields(request): Fields<TokenRequest>,
+) -> Reply<TokenView> {
+    Ok(Json(app.engine.job_token(&caller, id, &request).await?))
+}
+
+/// Stop a job for good, and keep the answers that it has
+#[utoipa::path(post, path = "/jobs/{id}/cancel", responses((status = 200, body = JobView)))]
+async fn cancel(State(app): State<App>, caller: Caller, JobPath(id): JobPath) -> Reply<JobView> {
+    steered("cancel", &caller, app.engine.cancel(caller.scope(), id).await?)
+}
+
+/// Start no more of a job's calls
+#[utoipa::path(post, path = "/jobs/{id}/pause", responses((status = 200, body = JobView)))]
+async fn pause(State(app): State<App>, caller: Caller, JobPath(id): JobPath) -> Reply<JobView> {
+    steered("pause", &caller, app.engine.pause(caller.scope(), id).await?)
+}
+
+/// Go on with a paused job
+#[utoipa::path(
+    post,
+    path = "/jobs/{id}/resume",
+    request_body = Option<ResumeRequest>,
+    responses((status = 200, body = JobView)),
+)]
+async fn resume(
+    State(app): State<App>,
+    caller: Caller,
+    JobPath(id): JobPath,
+    Fields(request): Fields<ResumeRequest>,
+) -> Reply<JobView> {
+    steered("resume", &caller, app.engine.resume(caller.scope(), id, &request).await?)
+}
+
+/// Run a job's failed chunks again
+#[utoipa::path(
+    post,
+    path = "/jobs/{id}/retry",
+    request_body = Option<RetryRequest>,
+    responses((status = 200, body = JobView)),
+)]
+async fn retry(
+    State(app): State<App>,
+    caller: Caller,
+    JobPath(id): JobPath,
+    Fields(request): Fields<RetryRequest>,
+) -> Reply<JobView> {
+    steered("retry", &caller, app.engine.retry(caller.scope(), id, &request).await?)
+}
+
+/// Remove a job with its input and its answers
+#[utoipa::path(delete, path = "/jobs/{id}", responses((status = 200, body = JobView)))]
+async fn delete(State(app): State<App>, caller: Caller, JobPath(id): JobPath) -> Reply<JobView> {
+    steered("delete", &caller, app.engine.delete(caller.scope(), id).await?)
+}
+
+fn steered(action: &str, caller: &Caller, job: JobView) -> Reply<JobView> {
+    let key_id = caller.key.map(tracing::field::display);
+    tracing::info!(job_id = %job.job_id, action, key_id, "job steered");
+    Ok(Json(job))
+}

@@ -1,0 +1,89 @@
+//! The HTTP service: parse, call the engine, render. `serve` and Lambda mount the same router.
+
+mod auth;
+mod dead_letters;
+mod error;
+mod events;
+mod extract;
+mod jobs;
+mod openapi;
+mod origins;
+mod submit;
+mod uploads;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use tokio_util::sync::CancellationToken;
+use utoipa_axum::router::OpenApiRouter;
+
+use self::error::ApiError;
+pub use self::error::ErrorBody;
+pub use self::origins::{BadOrigin, Origins};
+pub use self::uploads::{NewUpload, Presigner};
+use crate::engine::Engine;
+
+/// The default suits a server that anyone can reach.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// Only this machine can connect, so no key is needed until one has been made.
+    pub is_loopback: bool,
+    pub cors_origins: Origins,
+    /// Such as `/Prod`. Every route answers with and without it.
+    pub path_prefix: Option<String>,
+    /// Event streams and `?wait=` end after this long, and clients resume.
+    pub hold_time_max: Option<Duration>,
+    /// Sends uploads straight to storage, not through this router.
+    pub presigner: Option<Arc<dyn Presigner>>,
+    /// Ends event streams and `?wait=`, so that the server can shut down.
+    pub stopping: CancellationToken,
+}
+
+struct Service {
+    engine: Arc<Engine>,
+    options: Options,
+}
+
+type App = Arc<Service>;
+type Routes = OpenApiRouter<App>;
+
+impl Service {
+    /// Completes when a request that is being held open has to be answered.
+    async fn hold_is_over(&self) {
+        let limit = tokio::time::sleep(self.options.hold_time_max.unwrap_or(Duration::MAX));
+        self.options.stopping.run_until_cancelled(limit).await;
+    }
+}
+
+pub fn router(engine: Arc<Engine>, options: Options) -> Router {
+    let app = Arc::new(Service { engine, options });
+    let Options { is_loopback, cors_origins, path_prefix, .. } = &app.options;
+    let routes = submit::routes()
+        .merge(jobs::routes())
+        .merge(events::routes())
+        .merge(uploads::routes())
+        .merge(dead_letters::routes());
+    let mut router = openapi::publish(routes, path_prefix.as_deref());
+    router = router.method_not_allowed_fallback(async || {
+        let message =
+            "this route does not take that method; /openapi.json lists those that it does";
+        ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+    });
+    if let Some(prefix) = path_prefix {
+        router = router.clone().nest(prefix, router);
+    }
+    router = router
+        .fallback(async || ApiError::not_found("no such route; /openapi.json lists them"))
+        .layer(DefaultBodyLimit::max(extract::BODY_BYTES_MAX));
+    if let Some(cors) = cors_origins.layer() {
+        router = router.layer(cors);
+    }
+    if *is_loopback {
+        router = router.layer(from_fn_with_state(app.clone(), origins::refuse_foreigners));
+    }
+    router.with_state(app)
+}

@@ -1,0 +1,138 @@
+//! `POST /jobs`.
+
+use std::iter;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
+use utoipa_axum::routes;
+
+use super::error::ApiError;
+use super::extract::{Body, header, object, typed};
+use super::{App, Routes};
+use crate::domain::{FileId, JobId};
+use crate::engine::{Caller, JobRequest, Repeat, Submitted};
+use crate::input::{document, items};
+
+/// Up to here, splitting a body takes less time than handing it to another thread.
+const SMALL_BODY_BYTES: usize = 16 * 1024;
+const IDEMPOTENCY_KEY_BYTES_MAX: usize = 256;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(submit))
+}
+
+/// The body: an input, and a [`JobRequest`]'s fields beside it.
+struct NewJob {
+    input: InputFields,
+    request: JobRequest,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct InputFields {
+    /// A text to split into chunks. Give this, `items` or `file_id`.
+    document_text: Option<String>,
+    /// Strings or objects: one chunk each.
+    items: Option<Vec<Value>>,
+    /// An upload, which a worker splits.
+    #[schema(value_type = Option<String>)]
+    file_id: Option<FileId>,
+}
+
+impl NewJob {
+    /// serde's `flatten` would let unknown fields pass.
+    fn parse(body: &[u8]) -> Result<Self, ApiError> {
+        let mut fields = object(body)?;
+        let input = ["document_text", "items", "file_id"].into_iter();
+        let input = input.filter_map(|name| fields.shift_remove_entry(name)).collect();
+        Ok(Self { input: typed(input)?, request: typed(fields)? })
+    }
+}
+
+impl PartialSchema for NewJob {
+    fn schema() -> RefOr<Schema> {
+        let mut schema = JobRequest::schema();
+        if let (RefOr::T(Schema::Object(all)), RefOr::T(Schema::Object(input))) =
+            (&mut schema, InputFields::schema())
+        {
+            all.properties.extend(input.properties);
+        }
+        schema
+    }
+}
+
+impl ToSchema for NewJob {
+    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
+        JobRequest::schemas(schemas);
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Accepted {
+    #[schema(value_type = String)]
+    job_id: JobId,
+}
+
+/// Submit a job
+///
+/// It is on disk before the answer is sent.
+#[utoipa::path(
+    post,
+    path = "/jobs",
+    params(("Idempotency-Key" = Option<String>, Header, description = "Names one job for good")),
+    request_body = NewJob,
+    responses(
+        (status = 202, description = "A new job", body = Accepted),
+        (status = 200, description = "The job that the same request made earlier", body = Accepted),
+    ),
+)]
+async fn submit(
+    State(app): State<App>,
+    caller: Caller,
+    headers: HeaderMap,
+    Body(body): Body,
+) -> Result<(StatusCode, Json<Accepted>), ApiError> {
+    let NewJob { input, request } = NewJob::parse(&body)?;
+    // A template of the user's own can take long however short it is.
+    let is_quick = body.len() <= SMALL_BODY_BYTES && request.prompt.is_none();
+    drop(body);
+    let order = app.engine.check(&caller.tenant, request, repeat(&headers)?).await?;
+    let read = order.read.clone();
+    let open: Box<dyn FnOnce() -> _ + Send> =
+        match (input.document_text, input.items, input.file_id) {
+            (Some(text), None, None) => Box::new(move || document("document_text", text, &read)),
+            (None, Some(rows), None) => Box::new(move || items("items", rows)),
+            (None, None, Some(file)) => {
+                return Ok(accepted(&app.engine.submit_upload(&order, file).await?));
+            }
+            _ => {
+                return Err(ApiError::invalid(
+                    "give exactly one of `document_text`, `items` and `file_id`",
+                ));
+            }
+        };
+    let sources = iter::once_with(open);
+    let input = if is_quick { order.prepare(sources) } else { order.prepare_aside(sources).await }?;
+    Ok(accepted(&app.engine.submit(&order, input).await?))
+}
+
+fn accepted(submitted: &Submitted) -> (StatusCode, Json<Accepted>) {
+    let status = if submitted.is_new { StatusCode::ACCEPTED } else { StatusCode::OK };
+    (status, Json(Accepted { job_id: submitted.job.job_id }))
+}
+
+fn repeat(headers: &HeaderMap) -> Result<Repeat, ApiError> {
+    match header(headers, "idempotency-key")? {
+        None => Ok(Repeat::WhileUnfinished),
+        Some(key) if (1..=IDEMPOTENCY_KEY_BYTES_MAX).contains(&key.len()) => {
+            Ok(Repeat::Key(key.to_owned()))
+        }
+        Some(_) => Err(ApiError::invalid(format!(
+            "give an Idempotency-Key of 1 to {IDEMPOTENCY_KEY_BYTES_MAX} bytes"
+        ))),
+    }
+}

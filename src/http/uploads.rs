@@ -1,0 +1,118 @@
+//! Inputs that are too large for one request.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::extract::{OriginalUri, State};
+use axum::http::HeaderMap;
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::auth::{FilePath, Pass};
+use super::error::{ApiError, Reply};
+use super::extract::{Fields, header};
+use super::{App, Routes};
+use crate::domain::FileId;
+use crate::engine::{Caller, Error, UploadView, check_upload_size};
+use crate::ports::PortResult;
+use crate::records::{Right, whole_blob};
+
+const URL_LASTS: Duration = Duration::from_secs(3600);
+
+/// Storage that clients can write to directly.
+#[async_trait]
+pub trait Presigner: Send + Sync {
+    /// A URL to which a PUT, with no other credentials, writes the blob of this name.
+    async fn put_url(&self, blob: &str, lasts: Duration) -> PortResult<String>;
+}
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(begin_upload)).routes(routes!(fill_upload, delete_upload))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct UploadRequest {
+    /// Its extension picks the format. Without one, the file is read as PDF, JSON rows or text.
+    #[serde(alias = "filename")]
+    name: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct NewUpload {
+    #[schema(value_type = String)]
+    pub file_id: FileId,
+    /// PUT the file here within an hour, without a key.
+    pub upload_url: String,
+}
+
+/// Begin an upload
+#[utoipa::path(
+    post,
+    path = "/uploads",
+    request_body = Option<UploadRequest>,
+    responses((status = 200, body = NewUpload)),
+)]
+async fn begin_upload(
+    State(app): State<App>,
+    caller: Caller,
+    OriginalUri(uri): OriginalUri,
+    headers: HeaderMap,
+    Fields(request): Fields<UploadRequest>,
+) -> Reply<NewUpload> {
+    let name = request.name.unwrap_or_else(|| "upload".into());
+    let file_id = app.engine.begin_upload(&caller.tenant, name).await?.file_id;
+    let upload_url = match &app.options.presigner {
+        Some(storage) => {
+            storage.put_url(&whole_blob(file_id), URL_LASTS).await.map_err(Error::from)?
+        }
+        None => {
+            let token =
+                app.engine.grant(&caller, Right::FillUpload(file_id), URL_LASTS).await?.token;
+            format!("{}{}/{file_id}?token={token}", origin(&headers)?, uri.path())
+        }
+    };
+    Ok(Json(NewUpload { file_id, upload_url }))
+}
+
+/// This server, as the client reached it.
+fn origin(headers: &HeaderMap) -> Result<String, ApiError> {
+    let is_secure = header(headers, "x-forwarded-proto")? == Some("https");
+    let host = header(headers, "host")?.ok_or_else(|| ApiError::invalid("send a Host header"))?;
+    Ok(format!("{}://{host}", if is_secure { "https" } else { "http" }))
+}
+
+/// Send an upload's content
+#[utoipa::path(
+    put,
+    path = "/uploads/{id}",
+    request_body(content_type = "application/octet-stream"),
+    security(("key" = []), ("token" = [])),
+    responses((status = 200, body = UploadView)),
+)]
+async fn fill_upload(
+    State(app): State<App>,
+    pass: Pass,
+    FilePath(id): FilePath,
+    body: Body,
+) -> Reply<UploadView> {
+    check_upload_size(body.size_hint().lower())?;
+    let content = body
+        .into_data_stream()
+        .map_err(|error| Error::Invalid(format!("the upload broke off ({error}); send it again")));
+    Ok(Json(app.engine.fill_upload(pass.to_fill(id)?, id, content).await?))
+}
+
+/// Remove an upload before it expires
+#[utoipa::path(delete, path = "/uploads/{id}", responses((status = 200, body = UploadView)))]
+async fn delete_upload(
+    State(app): State<App>,
+    caller: Caller,
+    FilePath(id): FilePath,
+) -> Reply<UploadView> {
+    Ok(Json(app.engine.delete_upload(&caller.tenant, id).await?))
+}

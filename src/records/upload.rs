@@ -1,0 +1,92 @@
+//! An uploaded file: one record, and its bytes in blobs.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Records, Storable, retrying};
+use crate::domain::{FileId, Nonce, Timestamp};
+use crate::ports::PortResult;
+
+/// Every part but the last has this size.
+pub const PART_BYTES: usize = 2 * 1024 * 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Upload {
+    pub tenant: String,
+    pub name: String,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+    /// `None` if nothing has come yet, or if the client has written [`whole_blob`] itself.
+    pub parts: Option<Parts>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Parts {
+    /// Keeps rival and broken transfers from mixing their parts.
+    pub transfer: Nonce,
+    pub bytes: u64,
+}
+
+/// What a worker needs to split a job's upload.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Intake {
+    pub file: FileId,
+    pub encoding: Option<String>,
+    pub limit: Option<u32>,
+}
+
+impl Storable for Upload {
+    fn due(&self) -> Option<Timestamp> {
+        Some(self.expires_at)
+    }
+}
+
+impl Storable for Intake {}
+
+fn prefix(file: FileId, transfer: Option<Nonce>) -> String {
+    format!("uploads/{file}/{}", transfer.map(|name| format!("{name}/")).unwrap_or_default())
+}
+
+fn part_blob(file: FileId, transfer: Nonce, part: u64) -> String {
+    format!("{}{part}", prefix(file, Some(transfer)))
+}
+
+pub fn whole_blob(file: FileId) -> String {
+    prefix(file, None) + "whole"
+}
+
+impl Records {
+    pub async fn put_part(
+        &self,
+        file: FileId,
+        transfer: Nonce,
+        part: u64,
+        bytes: Bytes,
+    ) -> PortResult<()> {
+        let name = part_blob(file, transfer, part);
+        retrying(|| self.blobs.put(&name, bytes.clone())).await
+    }
+
+    /// Up to `len` bytes from the start of a part: fewer at the file's end, and `None` if it is gone.
+    pub async fn read_part(
+        &self,
+        file: FileId,
+        parts: Option<Parts>,
+        part: u64,
+        len: usize,
+    ) -> PortResult<Option<Bytes>> {
+        let offset = part * PART_BYTES as u64;
+        let (name, start) = match parts {
+            Some(parts) if offset >= parts.bytes => return Ok(Some(Bytes::new())),
+            Some(parts) => (part_blob(file, parts.transfer, part), 0),
+            None => (whole_blob(file), offset),
+        };
+        retrying(|| self.blobs.get(&name, Some(start..start + len as u64))).await
+    }
+
+    /// Of one transfer, or else all that the file has.
+    pub async fn discard_parts(&self, file: FileId, transfer: Option<Nonce>) -> PortResult<()> {
+        let prefix = prefix(file, transfer);
+        retrying(|| self.blobs.delete_prefix(&prefix)).await
+    }
+}
