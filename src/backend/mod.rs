@@ -1,3 +1,5 @@
 //! The ports' two implementations.
 
+#[cfg(feature = "aws")]
+pub mod aws;
 pub mod embedded;

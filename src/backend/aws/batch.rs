@@ -1,0 +1,86 @@
+//! Fits batches of any size into requests, and repeats what a request left undone.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::error::Resource;
+use crate::ports::PortResult;
+
+/// How many requests one call to a port keeps in flight.
+const PARALLEL_REQUESTS: usize = 32;
+
+/// What one request holds.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub entries: usize,
+    pub bytes: usize,
+}
+
+impl Capacity {
+    /// An entry too large for any request goes alone, for the service to refuse.
+    pub fn pack<T>(self, entries: Vec<T>, size: impl Fn(&T) -> usize) -> Vec<Vec<T>> {
+        let mut batches: Vec<Vec<T>> = Vec::new();
+        let mut bytes = 0;
+        for entry in entries {
+            let size = size(&entry);
+            match batches.last_mut() {
+                Some(batch) if batch.len() < self.entries && bytes + size <= self.bytes => {
+                    bytes += size;
+                    batch.push(entry);
+                }
+                _ => {
+                    bytes = size;
+                    batches.push(vec![entry]);
+                }
+            }
+        }
+        batches
+    }
+}
+
+/// The answers come in any order. The first error abandons the rest.
+pub async fn in_parallel<T, R, F>(
+    inputs: impl IntoIterator<Item = T>,
+    request: impl FnMut(T) -> F,
+) -> PortResult<Vec<R>>
+where
+    F: Future<Output = PortResult<R>>,
+{
+    stream::iter(inputs).map(request).buffer_unordered(PARALLEL_REQUESTS).try_collect().await
+}
+
+/// Paces the retries that the SDK leaves to us: a batch's leftovers, and transaction conflicts.
+pub struct Patience<'a> {
+    resource: Resource<'a>,
+    pauses: ExponentialBackoff,
+    fewest_left: usize,
+}
+
+impl<'a> Patience<'a> {
+    pub fn with(resource: Resource<'a>) -> Self {
+        Self { resource, pauses: pauses(), fewest_left: usize::MAX }
+    }
+
+    /// Pauses before `left` entries are tried again, or gives up once that stops helping. Progress
+    /// starts the count afresh: DynamoDB may answer a hundred large keys three at a time.
+    pub async fn pause(&mut self, left: usize, cause: &str) -> PortResult<()> {
+        if left < self.fewest_left {
+            self.fewest_left = left;
+            self.pauses = pauses();
+        }
+        let pause = self.pauses.next().ok_or_else(|| self.resource.unavailable(cause))?;
+        tokio::time::sleep(pause).await;
+        Ok(())
+    }
+}
+
+/// About two seconds in all.
+fn pauses() -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(10))
+        .with_max_times(7)
+        .with_jitter()
+        .build()
+}

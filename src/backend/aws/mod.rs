@@ -1,0 +1,71 @@
+//! The ports on SQS, DynamoDB and S3.
+
+mod batch;
+mod blobs;
+mod client;
+mod error;
+mod provision;
+mod queue;
+pub mod resources;
+mod store;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_config::ConfigLoader;
+
+use self::blobs::Bucket;
+use self::client::Clients;
+use self::queue::Queues;
+use self::resources::Names;
+use self::store::Table;
+use crate::ports::{PortResult, Ports};
+
+/// Names the bucket outright, which saves asking SQS for the account that the usual name includes.
+pub const BUCKET_VARIABLE: &str = "PROMPTMILL_BUCKET";
+
+/// The ports of the stack called `stack`. Nothing is sent until one of them is used.
+pub async fn open(stack: &str) -> PortResult<Ports> {
+    Ok(Stack::from_env(stack).await?.ports())
+}
+
+/// Creates whatever the stack called `stack` lacks.
+pub async fn init(stack: &str) -> PortResult<()> {
+    Stack::from_env(stack).await?.create().await
+}
+
+/// One deployment's table, queues and bucket, whether or not they exist yet.
+#[derive(Clone)]
+pub struct Stack {
+    table: Arc<Table>,
+    queues: Arc<Queues>,
+    bucket: Arc<Bucket>,
+}
+
+impl Stack {
+    /// Finds the region, credentials and endpoint where every AWS tool does.
+    pub async fn from_env(name: &str) -> PortResult<Self> {
+        let bucket = std::env::var(BUCKET_VARIABLE).ok().filter(|bucket| !bucket.is_empty());
+        Self::new(name, bucket, aws_config::from_env()).await
+    }
+
+    /// Without a `bucket`, the stack has the one that [`Names::bucket`] gives.
+    pub async fn new(name: &str, bucket: Option<String>, config: ConfigLoader) -> PortResult<Self> {
+        let names = Names::new(name)?;
+        let Clients { dynamodb, sqs, s3, region } = Clients::load(config).await?;
+        let table = Arc::new(Table { client: dynamodb, name: names.table() });
+        let queues = Arc::new(Queues::new(sqs, names));
+        let bucket = Arc::new(Bucket::new(s3, region, bucket, queues.clone()));
+        Ok(Self { table, queues, bucket })
+    }
+
+    pub fn ports(&self) -> Ports {
+        Ports { queue: self.queues.clone(), store: self.table.clone(), blobs: self.bucket.clone() }
+    }
+
+    /// A URL to which anyone may PUT the blob `name`, with no headers, for `valid_for` (a week at
+    /// most) or until the credentials that signed it expire.
+    pub async fn presign_put(&self, name: &str, valid_for: Duration) -> PortResult<String> {
+        self.bucket.presign_put(name, valid_for).await
+    }
+}
