@@ -1,0 +1,16 @@
+//! What every back end promises, and what the AWS one does to keep those promises.
+
+#[cfg(feature = "aws")]
+#[path = "../support/aws/mod.rs"]
+pub mod aws;
+mod backends;
+mod contract;
+mod fixtures;
+#[cfg(feature = "aws")]
+mod on_aws;
+
+contract::suite!(sqlite: queue, store, commit, blobs);
+#[cfg(feature = "aws")]
+contract::suite!(ministack: queue, store, commit, blobs);
+#[cfg(feature = "aws")]
+contract::suite!(localstack: queue, blobs);

@@ -1,0 +1,53 @@
+//! AWS for tests: the emulators that `scripts/with-stack` starts, and a proxy that makes MiniStack
+//! as strict and as unreliable as the real services, and keeps their bill.
+//!
+//! A test binary takes it in with `#[path = "../support/aws/mod.rs"] pub mod aws;`.
+
+mod call;
+mod emulator;
+mod fault;
+mod ledger;
+mod limits;
+mod proxy;
+
+use promptmill::backend::aws::Stack;
+
+pub use self::emulator::{Endpoint, unique_stack_name};
+pub use self::fault::Fault;
+pub use self::ledger::Usage;
+pub use self::proxy::Proxy;
+
+/// A stack of one test's own on MiniStack, reached through a proxy of its own.
+pub struct TestStack {
+    pub name: String,
+    pub proxy: Proxy,
+}
+
+impl TestStack {
+    /// With no table, queues or bucket yet.
+    pub fn absent() -> Self {
+        Self { name: unique_stack_name(), proxy: Proxy::start(Endpoint::ministack()) }
+    }
+
+    /// With its resources, and nothing on the proxy's bill.
+    pub async fn create() -> Self {
+        let stack = Self::absent();
+        stack.connect().await.create().await.unwrap();
+        stack.proxy.take_usage();
+        stack
+    }
+
+    /// Fresh clients, as another process would have.
+    pub async fn connect(&self) -> Stack {
+        self.proxy.endpoint().stack(&self.name).await
+    }
+
+    /// What points a child process at this stack. It inherits its dummy keys.
+    pub fn variables(&self) -> [(&'static str, &str); 3] {
+        [
+            ("PROMPTMILL_BACKEND", "aws"),
+            ("PROMPTMILL_STACK", &self.name),
+            ("AWS_ENDPOINT_URL", self.proxy.endpoint().url()),
+        ]
+    }
+}
