@@ -38,7 +38,7 @@ pub trait Api: Send + Sync {
     async fn job(&self, id: JobId) -> Result<JobView>;
     async fn jobs(&self, filter: &JobFilter) -> Result<JobList>;
     async fn steer(&self, id: JobId, action: Action) -> Result<JobView>;
-    async fn follow(&self, id: JobId, cursor: Cursor) -> Result<Updates>;
+    async fn follow(&self, id: JobId, cursor: Cursor, deltas: bool) -> Result<Updates>;
     async fn summaries(&self, id: JobId, after: Option<&str>) -> Result<ResultPage>;
     async fn dead_letters(
         &self,

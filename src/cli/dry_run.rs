@@ -30,15 +30,15 @@ struct Forecast {
 pub async fn show(settings: &Settings, args: JobArgs, reporter: &Reporter) -> Result<Exit, Stop> {
     let engine = settings.open().await?;
     let order = engine.check(DEFAULT_TENANT, args.request(), Repeat::WhileUnfinished).await?;
-    let estimate = order.prepare_aside(open_paths(&args.inputs, &order.read)).await?.estimate;
+    let input = order.prepare_aside(open_paths(&args.inputs, &order.read)).await?;
+    let terms = engine.terms_for(&order, &input)?;
     let rates = engine.setup().upstream(&order.spec().provider)?.rates.tightest(order.terms.rates);
 
-    let answer_tokens = order
-        .terms
+    let answer_tokens = terms
         .max_tokens
-        .filter(|_| !args.lacks_max_tokens())
+        .filter(|_| terms.is_batch() || !args.lacks_max_tokens())
         .unwrap_or(ASSUMED_ANSWER_TOKENS);
-    let forecast = Forecast::of(estimate, answer_tokens, &order.terms, rates);
+    let forecast = Forecast::of(input.estimate, answer_tokens, &terms, rates);
     reporter
         .report(&forecast, || forecast.describe(answer_tokens, order.spec().reduce.is_some()))?;
     Ok(Exit::Success)

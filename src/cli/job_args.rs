@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::domain::Price;
 use crate::engine::JobRequest;
+use crate::input::has_header;
 
 const MODEL: &str = "What to ask";
 const PACE: &str = "Pace and patience";
@@ -26,6 +27,9 @@ pub struct JobArgs {
     /// The encoding of text without a byte-order mark [default: utf-8]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
+    /// Give a file that cannot be opened a failed result, instead of refusing the job
+    #[arg(long)]
+    skip_unreadable: bool,
 
     /// With {{text}} for a document's chunk, or {{column}} for a table's
     #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, help_heading = MODEL)]
@@ -48,6 +52,9 @@ pub struct JobArgs {
     /// A further field of each request, such as temperature=0; may be repeated
     #[arg(long = "param", value_name = "KEY=VALUE", value_parser = param, help_heading = MODEL)]
     params: Vec<(String, Value)>,
+    /// Each answer must be exactly one of these
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',', allow_hyphen_values = true, help_heading = MODEL)]
+    choices: Option<Vec<String>>,
     /// Count an answer that was cut off as a success
     #[arg(long, help_heading = MODEL)]
     allow_truncated: bool,
@@ -64,6 +71,9 @@ pub struct JobArgs {
     /// For one call [default: 300]
     #[arg(long, value_name = "SECONDS", help_heading = PACE)]
     timeout: Option<f64>,
+    /// The longest silence once an answer has begun [default: 60, for long answers]
+    #[arg(long, value_name = "SECONDS", help_heading = PACE)]
+    idle_timeout: Option<f64>,
     /// For one chunk; throttling and outages spend none [default: 7]
     #[arg(long, value_name = "N", help_heading = PACE)]
     max_attempts: Option<u32>,
@@ -106,6 +116,9 @@ impl JobArgs {
             params: args.params.into_iter().collect(),
             max_tokens: args.max_tokens,
             allow_truncated: args.allow_truncated,
+            choices: args.choices.map(|all| all.iter().map(|one| one.trim().to_owned()).collect()),
+            skip_unreadable: args.skip_unreadable,
+            idle_timeout_seconds: args.idle_timeout,
             chunk_size: args.chunk_size,
             limit: args.limit,
             encoding: args.encoding,
@@ -127,6 +140,13 @@ impl JobArgs {
 
     pub fn has_several_files(&self) -> bool {
         self.inputs.len() > 1 || self.inputs.iter().any(|input| input.is_dir())
+    }
+
+    /// Whether every result will have the columns of the first.
+    pub fn has_fixed_columns(&self) -> bool {
+        let is_one_table =
+            matches!(&self.inputs[..], [path] if has_header(&path.to_string_lossy()));
+        is_one_table && !self.has_several_files()
     }
 
     /// Whether the bound on answers comes from the budget, not from the user.

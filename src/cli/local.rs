@@ -63,7 +63,10 @@ impl Api for Local {
         self.flushed(job).await
     }
 
-    async fn follow(&self, id: JobId, cursor: Cursor) -> Result<Updates> {
+    async fn follow(&self, id: JobId, cursor: Cursor, deltas: bool) -> Result<Updates> {
+        if deltas {
+            return self.0.follow_with_deltas(Everyone, id, cursor).await;
+        }
         self.0.follow(Everyone, id, cursor).await
     }
 

@@ -6,20 +6,20 @@ use indicatif::ProgressBar;
 use super::api::Api;
 use super::args::ResultsArgs;
 use super::exit::{Exit, Stop};
-use super::output::{Format, Output};
+use super::output::{Format, Output, OutputArgs};
 use super::progress;
 use super::terminal::note;
 use crate::domain::JobId;
-use crate::engine::{Cursor, JobState, JobView, Order, Update};
+use crate::engine::{Cursor, JobState, JobView, Update};
 
 pub async fn print(api: &dyn Api, mut args: ResultsArgs, json: bool) -> Result<Exit, Stop> {
     let mut job = api.job(args.id).await?;
     job.reduces &= !args.chunks;
     args.output.format = args.output.format.or(json.then_some(Format::Jsonl));
     let bar = if args.follow { progress::bar() } else { ProgressBar::hidden() };
-    let output = Output::open(&args.output, &[], false, &bar)?;
+    let output = Output::open(&args.output, None, &bar)?;
 
-    let mut printer = Printer::new(api, &job, args.output.order, output, bar);
+    let mut printer = Printer::new(api, &job, &args.output, output, bar);
     let job = printer.print(if args.follow { Until::AtRest } else { Until::CaughtUp }).await?;
     printer.finish(&job).await?;
     if let Some(reason) = &job.waiting_on {
@@ -44,6 +44,7 @@ pub struct Printer<'a> {
     /// Such a job's results are its files' summaries, which come at the end.
     reduces: bool,
     cursor: Cursor,
+    deltas: bool,
     output: Output,
     bar: ProgressBar,
 }
@@ -52,7 +53,7 @@ impl<'a> Printer<'a> {
     pub fn new(
         api: &'a dyn Api,
         job: &JobView,
-        order: Order,
+        args: &OutputArgs,
         output: Output,
         bar: ProgressBar,
     ) -> Self {
@@ -61,7 +62,8 @@ impl<'a> Printer<'a> {
             api,
             id: job.job_id,
             reduces: job.reduces,
-            cursor: Cursor::start(order),
+            cursor: Cursor::start(args.order),
+            deltas: args.stream && !job.reduces,
             output,
             bar,
         }
@@ -69,7 +71,7 @@ impl<'a> Printer<'a> {
 
     /// May be called again, and then goes on from where it was.
     pub async fn print(&mut self, until: Until) -> Result<JobView, Stop> {
-        let mut updates = self.api.follow(self.id, self.cursor).await?;
+        let mut updates = self.api.follow(self.id, self.cursor, self.deltas).await?;
         loop {
             let update = tokio::select! {
                 update = updates.next() => update.ok_or_else(|| Stop::usage("the results ended early; try again"))??,
@@ -83,6 +85,7 @@ impl<'a> Printer<'a> {
                     }
                     self.cursor = cursors.last().copied().unwrap_or(self.cursor);
                 }
+                Update::Delta(delta) => self.output.preview(delta).await?,
                 Update::Progress(job)
                     if until == Until::CaughtUp || job.state == JobState::Paused =>
                 {

@@ -22,7 +22,10 @@ const LAST_RESULTS: Duration = Duration::from_secs(2);
 
 pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
     let (began, bar) = (Instant::now(), progress::bar());
-    let output = Output::open(&args.output, &args.job.inputs, args.job.has_several_files(), &bar)?;
+    let output = Output::open(&args.output, Some(&args.job), &bar)?;
+    if let Some(engine) = api.engine().filter(|_| args.output.stream) {
+        engine.expect_readers();
+    }
     let repeat = if args.job.fresh { Repeat::Afresh } else { Repeat::Rerun };
     let Submitted { job: at_start, is_new } =
         api.submit(args.job.request(), &args.job.inputs, repeat).await?;
@@ -36,7 +39,7 @@ pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
     }
 
     let interrupted = on_interrupt()?;
-    let mut printer = Printer::new(api, &at_start, args.output.order, output, bar);
+    let mut printer = Printer::new(api, &at_start, &args.output, output, bar);
     let job =
         work_and_print(api, &at_start, &mut printer, &interrupted).await.map_err(resumable)?;
     printer.finish(&job).await.map_err(resumable)?;

@@ -53,6 +53,7 @@ pub async fn serve(settings: &Settings, args: &ServeArgs) -> Result<Exit, Stop> 
         ))
     })?;
     let worker = if args.no_worker { None } else { Some(enlist(&engine, &args.worker).await?) };
+    engine.expect_readers();
 
     let options =
         Options { is_loopback, cors_origins, stopping: stopping.clone(), ..Options::default() };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Failure, Job, Money, State, Timestamp, Usage, WorkerId, code};
+use super::{Digest, Failure, Job, Money, Price, State, Timestamp, Usage, WorkerId, code};
 
 const BACKOFF_FIRST: Duration = Duration::from_millis(500);
 const BACKOFF_MAX: Duration = Duration::from_secs(120);
@@ -46,6 +46,8 @@ pub struct Chunk {
     pub takeovers: u32,
     pub bill: Bill,
     pub last_failure: Option<Failure>,
+    /// What was wrong with its last answer, for the model to put right.
+    pub rejection: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,6 +129,7 @@ impl Chunk {
             takeovers: 0,
             bill: Bill::default(),
             last_failure: None,
+            rejection: None,
         }
     }
 
@@ -206,16 +209,25 @@ impl Chunk {
     }
 
     pub fn settled(self, settlement: impl Into<Settlement>) -> Self {
-        Self { state: ChunkState::Settled(settlement.into()), last_failure: None, ..self }
+        Self {
+            state: ChunkState::Settled(settlement.into()),
+            last_failure: None,
+            rejection: None,
+            ..self
+        }
     }
 
     /// Books a call that was billed, or may have been.
-    pub fn billed(mut self, usage: Option<Usage>, job: &Job) -> Self {
+    pub fn billed(self, usage: Option<Usage>, job: &Job) -> Self {
+        self.billed_at(job.terms.price, usage)
+    }
+
+    pub fn billed_at(mut self, price: Option<Price>, usage: Option<Usage>) -> Self {
         self.bill.calls += 1;
         match usage {
             Some(usage) => {
                 self.bill.usage += usage;
-                self.bill.cost += job.terms.price.map(|price| price.of(usage)).unwrap_or_default();
+                self.bill.cost += price.map(|price| price.of(usage)).unwrap_or_default();
             }
             None => self.bill.unconfirmed_calls += 1,
         }
@@ -247,6 +259,16 @@ impl Chunk {
             doubled(BACKOFF_FIRST, self.attempts).min(BACKOFF_MAX).mul_f64(1.0 - jitter / 2.0);
         let not_before = now + backoff.max(retry_after.unwrap_or_default());
         Self { attempts: self.attempts + 1, ..self }.waiting(not_before)
+    }
+
+    /// Spends an attempt on an answer that is not valid. Waiting would not improve the next.
+    pub fn rejected(self, failure: Failure) -> Self {
+        let rejection = Some(failure.message.as_str().into());
+        Self { attempts: self.attempts + 1, rejection, ..self }.noting(failure).released()
+    }
+
+    pub fn is_on_last_attempt(&self, job: &Job) -> bool {
+        self.attempts + 1 >= job.terms.max_attempts
     }
 
     pub fn noting(self, failure: Failure) -> Self {

@@ -24,9 +24,11 @@ pub mod code {
     pub const CONTEXT_OVERFLOW: &str = "context_length_exceeded";
     pub const REFUSED: &str = "refused";
     pub const TRUNCATED: &str = "truncated";
+    pub const INVALID_ANSWER: &str = "invalid_answer";
 
     pub const CHUNKS_FAILED: &str = "chunks_failed";
     pub const BAD_INPUT: &str = "invalid_input";
+    pub const FAILED_EARLIER: &str = "failed_earlier";
     pub const WORKER_LOST: &str = "worker_lost";
     pub const DEADLINE: &str = "deadline_exceeded";
     pub const EXCEEDS_LIMIT: &str = "exceeds_rate_limit";
@@ -54,7 +56,7 @@ pub struct Failure {
 
 impl Failure {
     /// Failures are kept in job records, which must stay small whatever a provider says.
-    const MESSAGE_BYTES_MAX: usize = 500;
+    pub const MESSAGE_BYTES_MAX: usize = 500;
 
     pub fn new(code: &str, message: impl Into<String>) -> Self {
         let mut message = message.into();

@@ -1,5 +1,6 @@
 //! What a job asks for.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,13 @@ pub struct Spec {
     /// In characters: of a document's chunks, and of the groups that are reduced.
     pub chunk_size: usize,
     pub metadata: Map<String, Value>,
+    pub shape: Option<Shape>,
+}
+
+/// What every answer has to look like.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Shape {
+    Choices(Vec<String>),
 }
 
 /// The part that a resume, a retry or a later `run` may change.
@@ -38,6 +46,21 @@ pub struct Terms {
     pub budget: Option<Money>,
     pub rates: Rates,
     pub reuse: Reuse,
+    /// The longest silence within an answer, if the job has set one.
+    pub idle_timeout: Option<Duration>,
+    /// The models that an OpenAI batch's requests name; empty for any other job. `model` is then
+    /// only a label, and `price` and `max_tokens` are those of the dearest request possible.
+    pub batch_models: BTreeMap<String, Option<Price>>,
+}
+
+impl Terms {
+    pub fn is_batch(&self) -> bool {
+        !self.batch_models.is_empty()
+    }
+
+    pub fn price_of(&self, model: &str) -> Option<Price> {
+        self.price.map(|dearest| self.batch_models.get(model).copied().flatten().unwrap_or(dearest))
+    }
 }
 
 /// Whether answers pass between the jobs of a tenant.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::advance::Inbox;
+use super::delivery::Drafts;
 use super::{Engine, Error, Result};
 use crate::domain::{Job, JobRef, State};
 use crate::ports::{PortResult, Record};
@@ -52,6 +53,7 @@ enum Known {
 pub struct Tracked {
     pub reference: JobRef,
     pub inbox: Inbox,
+    pub drafts: Drafts,
     known: watch::Sender<Known>,
     standing: watch::Sender<Standing>,
     reading: tokio::sync::Mutex<()>,
@@ -170,6 +172,7 @@ impl Engine {
         let tracked = Arc::new(Tracked {
             reference,
             inbox: Inbox::default(),
+            drafts: Drafts::default(),
             known: watch::Sender::new(Known::Nothing),
             standing: watch::Sender::new(Standing::AtRest),
             reading: tokio::sync::Mutex::default(),

@@ -171,6 +171,12 @@ impl Engine {
     ) -> Result<JobView> {
         let tracked = self.find(scope, id).await?;
         let job = tracked.job()?;
+        if job.terms.is_batch() && (request.model.is_some() || request.max_tokens.is_some()) {
+            return Err(Error::Invalid(
+                "a batch's requests are sent as they are; change them in the file, and submit that"
+                    .into(),
+            ));
+        }
         let mut terms =
             Terms { max_tokens: request.max_tokens.or(job.terms.max_tokens), ..job.terms.clone() };
         if let Some(model) = request.model.clone().filter(|model| *model != terms.model) {
@@ -193,6 +199,10 @@ impl Engine {
     }
 
     async fn vet_for(&self, job: &Job, terms: Terms) -> Result<Terms> {
+        // A batch that has not been read yet is vetted when it is.
+        if job.extent.is_none() && job.terms.model.is_empty() {
+            return Ok(terms);
+        }
         let (brief, policy) = (self.brief(job).await?, self.policy(&job.origin.tenant).await?);
         self.vet(terms, &brief.spec.provider, &policy)
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 
+use super::form::Form;
 use super::{Engine, Error, Result};
 use crate::domain::{Job, Nonce, PlanId, Spec};
 use crate::input::{Kind, Template};
@@ -20,6 +21,7 @@ pub struct Brief {
     documents: Result<Template, String>,
     tables: Result<Template, String>,
     reduce: Result<Template, String>,
+    form: Result<Option<Form>, String>,
 }
 
 impl Brief {
@@ -31,12 +33,14 @@ impl Brief {
             documents: compile(&spec.prompt, Kind::Document),
             tables: compile(&spec.prompt, Kind::Table),
             reduce: compile(&spec.reduce, Kind::Document),
+            form: spec.shape.as_ref().map(Form::new).transpose(),
             spec,
         }
     }
 
     /// Finds the faults that no input could make up for.
     pub fn check(&self) -> Result<(), String> {
+        self.form.as_ref()?;
         self.template(Some(Kind::Table)).or(self.template(Some(Kind::Document)))?;
         let checked = self.template(None).and_then(|template| {
             template.check_first_row(r#"{"text":"an answer"}"#).map_err(|error| error.to_string())
@@ -48,7 +52,7 @@ impl Brief {
     pub fn template(&self, kind: Option<Kind>) -> Result<&Template, String> {
         let template = match kind {
             Some(Kind::Document) => &self.documents,
-            Some(Kind::Table) => &self.tables,
+            Some(Kind::Table | Kind::Batch) => &self.tables,
             None => &self.reduce,
         };
         template.as_ref().map_err(Clone::clone)
@@ -58,9 +62,20 @@ impl Brief {
         self.template(kind)?.render(row_json).map_err(|error| error.to_string())
     }
 
+    /// Submit has refused any that is not valid.
+    pub fn form(&self) -> Option<&Form> {
+        self.form.as_ref().ok()?.as_ref()
+    }
+
     /// Of all the text that a request with this prompt sends.
     pub fn request_bytes(&self, prompt: &str) -> u64 {
-        (prompt.len() + self.spec.system.as_ref().map_or(0, String::len)) as u64
+        let system = self.spec.system.as_ref().map_or(0, String::len);
+        (prompt.len() + system + self.form().map_or(0, Form::bytes)) as u64
+    }
+
+    /// The same, if it also has to correct an answer.
+    pub fn request_bytes_max(&self, prompt: &str) -> u64 {
+        self.request_bytes(prompt) + self.form().map_or(0, Form::correction_bytes_max) as u64
     }
 }
 

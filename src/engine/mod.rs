@@ -6,12 +6,14 @@
 
 mod access;
 mod advance;
+mod batch;
 mod board;
 mod control;
 mod dead_letters;
 mod delivery;
 mod error;
 mod fair;
+mod form;
 mod library;
 mod limiter;
 mod liveness;
@@ -28,13 +30,15 @@ mod view;
 mod worker;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use self::access::Keyring;
 pub use self::access::{Caller, KeyView, TokenRequest, TokenView};
+pub use self::batch::{BatchResponse, BatchResult};
 use self::board::Board;
 pub use self::control::{JobFilter, JobList, ResumeRequest, RetryRequest, Scope};
 pub use self::dead_letters::*;
-pub use self::delivery::{Cursor, Order, ResultPage, Update, Updates};
+pub use self::delivery::{Cursor, Delta, Order, ResultPage, Update, Updates};
 pub use self::error::{Error, Result};
 use self::library::Library;
 use self::limiter::Limiter;
@@ -63,6 +67,7 @@ pub struct Engine {
     liveness: Liveness,
     policies: Policies,
     keyring: Keyring,
+    expects_readers: AtomicBool,
 }
 
 impl Engine {
@@ -78,6 +83,7 @@ impl Engine {
             liveness: Liveness::new(&dice),
             policies: Policies::default(),
             keyring: Keyring::default(),
+            expects_readers: AtomicBool::new(false),
             dice,
         })
     }

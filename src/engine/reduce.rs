@@ -154,8 +154,9 @@ impl<'a> Round<'a> {
         (self.members, self.chars) = (0, 0);
         // A prompt that cannot be rendered fails its own chunk, when a worker tries.
         if let Ok(prompt) = self.brief.render(None, &json) {
-            self.prompt_bytes_max = self.prompt_bytes_max.max(self.brief.request_bytes(&prompt));
+            self.prompt_bytes_max =
+                self.prompt_bytes_max.max(self.brief.request_bytes_max(&prompt));
         }
-        self.pages.push(PageRow { json, repeat: 0 })
+        self.pages.push(PageRow { json, repeat: 0, failure: None })
     }
 }

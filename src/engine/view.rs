@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::Engine;
+use super::{BatchResponse, Engine};
 use crate::domain::{Failure, Halt, Job, JobId, Money, State, Timestamp, Turn, Usage, code};
 
 /// A job that no worker has begun by then says so.
@@ -139,6 +139,13 @@ pub struct ResultView {
     pub cost_usd: Option<f64>,
     /// Taken from an earlier job, at no cost.
     pub reused: bool,
+    /// `output` as JSON, if the job has a schema.
+    #[schema(value_type = Value)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parsed: Option<Box<RawValue>>,
+    /// The provider's whole reply, if the input is an OpenAI batch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub response: Option<BatchResponse>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
@@ -176,7 +183,7 @@ impl Engine {
             user_id: job.origin.user_id.clone(),
             queue: job.terms.queue.clone(),
             model: job.terms.model.clone(),
-            max_tokens: job.terms.max_tokens,
+            max_tokens: job.terms.max_tokens.filter(|_| !job.terms.is_batch()),
             budget_usd: job.terms.budget.map(Money::usd),
             reduces: job.origin.reduces,
             created_at: job.origin.created_at.into(),

@@ -19,7 +19,7 @@ use super::error::ApiError;
 use super::extract::{Query, header};
 use super::{App, Routes};
 use crate::domain::JobId;
-use crate::engine::{Cursor, JobView, Order, ResultView, Update};
+use crate::engine::{Cursor, Delta, JobView, Order, ResultView, Update};
 
 /// Well within the minute after which proxies tend to drop a silent connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -37,6 +37,9 @@ struct Start {
     order: Option<Order>,
     /// The id of the last event that was received.
     after: Option<String>,
+    /// Also send the next result's text while it is generated, if the worker is in this process.
+    #[serde(default)]
+    deltas: bool,
 }
 
 #[derive(Serialize)]
@@ -52,6 +55,7 @@ struct Event {
 enum Data {
     Result(Box<ResultView>),
     Job(Box<JobView>),
+    Delta(Delta),
 }
 
 const END: &str = "end";
@@ -65,6 +69,7 @@ fn events_of(update: Update) -> Vec<Event> {
     };
     match update {
         Update::Results(batch) => batch.into_iter().map(result).collect(),
+        Update::Delta(delta) => vec![Event { event: "delta", id: None, data: Data::Delta(delta) }],
         Update::Progress(job) => about("progress", job),
         Update::End(job) => about(END, job),
     }
@@ -78,7 +83,10 @@ async fn follow(
     start: Start,
 ) -> Result<BoxStream<'static, Event>, ApiError> {
     let cursor = Cursor::resuming(start.order, start.after.as_deref())?;
-    let updates = app.engine.follow(pass.to_read(id)?, id, cursor).await?;
+    let updates = match start.deltas {
+        true => app.engine.follow_with_deltas(pass.to_read(id)?, id, cursor).await?,
+        false => app.engine.follow(pass.to_read(id)?, id, cursor).await?,
+    };
     let cut_short = async move {
         tokio::select! {
             () = app.hold_is_over() => {}
@@ -91,8 +99,8 @@ async fn follow(
 
 /// Follow a job as server-sent events
 ///
-/// `result` carries a result, and `progress` and `end` the job. A stream that stops before `end`
-/// resumes from `Last-Event-ID`.
+/// `result` carries a result, `progress` and `end` the job, and `delta` more text of the next
+/// result. A stream that stops before `end` resumes from `Last-Event-ID`.
 #[utoipa::path(
     get,
     path = "/jobs/{id}/events",

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use serde::Deserialize;
@@ -18,6 +19,7 @@ pub fn row_id(json: &str) -> Option<Value> {
 }
 
 /// The members of a JSON object, in order. A value is parsed only by whoever needs it.
+#[derive(Default)]
 pub struct Columns<'a> {
     entries: Vec<(Name<'a>, &'a RawValue)>,
     /// Every name folded, each ending in a line break, which folding leaves in no name.
@@ -28,8 +30,32 @@ pub struct Columns<'a> {
 struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Columns<'a> {
+    pub fn single(name: &'a str, value: &'a RawValue) -> Self {
+        Self { entries: vec![(Name(name.into()), value)], ..Self::default() }
+    }
+
+    /// A row that is one string has the column `text`.
+    pub fn of_row(row: Option<&'a RawValue>) -> serde_json::Result<Self> {
+        match row {
+            Some(text) if text.get().starts_with('"') => Ok(Self::single("text", text)),
+            Some(row) => serde_json::from_str(row.get()),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// The fields of an answer, if it is an object.
+    pub fn of_answer(answer: Option<&'a RawValue>) -> Self {
+        answer.and_then(|answer| serde_json::from_str(answer.get()).ok()).unwrap_or_default()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
         self.entries.iter().map(|(name, value)| (name.0.as_ref(), *value))
+    }
+
+    /// Among repeated keys only the last, in the place of the first.
+    pub fn distinct(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
+        let mut last: HashMap<_, _> = self.iter().collect();
+        self.iter().filter_map(move |(name, _)| last.remove_entry(name))
     }
 
     /// The column of exactly this name, else the only one that differs just in spelling.
@@ -54,6 +80,24 @@ impl<'a> Columns<'a> {
             .zip(names)
             .filter(move |(_, name)| *name == wanted.as_bytes())
             .map(|(entry, _)| entry)
+    }
+}
+
+/// Keeps the names of an input's columns, of an answer's fields and of our own apart.
+pub struct Names(HashSet<String>);
+
+impl Names {
+    pub fn reserving(own: &[&str]) -> Self {
+        Self(own.iter().map(|&name| name.into()).collect())
+    }
+
+    /// `name`, with `origin_` before it as often as it takes to be free.
+    pub fn claim(&mut self, name: &str, origin: &str) -> String {
+        let mut candidate = name.to_owned();
+        while !self.0.insert(candidate.clone()) {
+            candidate = format!("{origin}_{candidate}");
+        }
+        candidate
     }
 }
 

@@ -44,6 +44,8 @@ pub enum Problem {
     RowTooLarge,
     #[error("not a valid JSON row: {0}; fix or remove it")]
     Json(String),
+    #[error("the first row is a run's result, and this one is not; pass them as separate files")]
+    NotAResult,
     #[error("item at index {0}: {1}")]
     Item(usize, Box<Problem>),
     #[error(

@@ -53,6 +53,11 @@ impl Format {
     }
 }
 
+/// Whether all the rows of this file have the same columns.
+pub fn has_header(name: &str) -> bool {
+    matches!(Format::of_name(name), Some(Format::Csv | Format::Tsv | Format::Xlsx))
+}
+
 pub fn open(name: &str, bytes: Bytes, options: &ReadOptions) -> Opened {
     let encoding = options.encoding()?;
     let decode = |bytes| Text::decode(bytes, encoding);

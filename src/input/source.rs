@@ -7,15 +7,20 @@ use std::panic::{self, AssertUnwindSafe};
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
+use super::columns::Columns;
 use super::error::{Fault, InputError, Problem};
+use super::results::{Results, is_result};
 use super::text::Text;
 use super::{format, json, split};
+use crate::domain::{Failure, code};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Document,
     Table,
+    /// The requests of an OpenAI batch, which need no template.
+    Batch,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +30,22 @@ pub struct Row {
     pub json: String,
     /// Where the row starts, if its input has lines.
     pub line: Option<u64>,
+    /// Why the row is to fail without a call.
+    pub failure: Option<Box<Failure>>,
+}
+
+impl Row {
+    pub(super) fn new(json: String, line: Option<u64>) -> Self {
+        Self { json, line, failure: None }
+    }
+
+    fn is_batch_request(&self) -> bool {
+        serde_json::from_str::<Columns>(&self.json).is_ok_and(|row| {
+            row.find("body").is_some_and(|body| body.get().starts_with('{'))
+                && row.find("custom_id").or(row.find("method")).is_some()
+                && row.find("url").is_some()
+        })
+    }
 }
 
 pub struct Source {
@@ -76,10 +97,26 @@ pub(super) fn catching_panics<T>(parse: impl FnOnce() -> Result<T, Fault>) -> Re
 }
 
 impl Source {
+    /// Stands in for a file that could not be opened, as one row that fails.
+    pub fn unreadable(error: InputError) -> Self {
+        let failure = Failure::new(code::BAD_INPUT, error.problem.to_string());
+        let row = Row { json: "{}".into(), line: None, failure: Some(Box::new(failure)) };
+        Self { name: error.name, kind: Kind::Table, rows: Box::new(iter::once(Ok(row))) }
+    }
+
     /// Reads the first row at once, so that an empty or alien input fails on opening.
     fn start(name: &str, kind: Kind, mut reader: Box<dyn RowReader>) -> Result<Self, InputError> {
-        let first = reader.next_row().map_err(|fault| fault.named(name))?;
-        let first = first.ok_or_else(|| Problem::Empty.named(name))?;
+        let first_row = |reader: &mut dyn RowReader| {
+            let first = reader.next_row().map_err(|fault| fault.named(name))?;
+            first.ok_or_else(|| Problem::Empty.named(name))
+        };
+        let mut first = first_row(&mut *reader)?;
+        let kind = if first.is_batch_request() { Kind::Batch } else { kind };
+        if is_result(&first.json) {
+            reader =
+                Box::new(Results::new(first, &mut *reader).map_err(|fault| fault.named(name))?);
+            first = first_row(&mut *reader)?;
+        }
         let owned_name = name.to_owned();
         let rows = iter::successors(Some(Ok(first)), move |previous| {
             previous.as_ref().ok()?;

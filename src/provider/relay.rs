@@ -20,6 +20,22 @@ pub enum Route {
     Responses,
 }
 
+impl std::str::FromStr for Route {
+    type Err = String;
+
+    fn from_str(url: &str) -> Result<Self, String> {
+        // Azure's batches leave the version out.
+        match url.strip_prefix("/v1").unwrap_or(url) {
+            "/chat/completions" => Ok(Self::ChatCompletions),
+            "/embeddings" => Ok(Self::Embeddings),
+            "/responses" => Ok(Self::Responses),
+            _ => Err(format!(
+                "the endpoint `{url:.100}` is not supported; use /v1/chat/completions, /v1/embeddings or /v1/responses"
+            )),
+        }
+    }
+}
+
 impl Route {
     /// The path below a base URL that ends in `/v1`.
     pub(super) fn segments(self) -> &'static [&'static str] {

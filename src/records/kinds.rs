@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Storable;
 use crate::domain::{
-    Chunk, ChunkRef, Job, JobId, JobRef, Line, Nonce, Payload, Policy, Quota, Spending, Timestamp,
+    Chunk, ChunkRef, Failure, Job, JobId, JobRef, Line, Nonce, Payload, Policy, Quota, Spending,
+    Timestamp,
 };
 use crate::input::Kind;
 
@@ -57,6 +58,8 @@ pub struct PageRow {
     pub json: String,
     /// Tells identical prompts of one job apart, so that each keeps an answer of its own.
     pub repeat: u32,
+    /// Why the row fails without a call.
+    pub failure: Option<Box<Failure>>,
 }
 
 /// The positions that one advance saw settled.

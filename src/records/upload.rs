@@ -4,8 +4,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Records, Storable, retrying};
-use crate::domain::{FileId, Nonce, Timestamp};
+use crate::domain::{FileId, Nonce, Price, Timestamp};
 use crate::ports::PortResult;
+use crate::provider::Route;
 
 /// Every part but the last has this size.
 pub const PART_BYTES: usize = 2 * 1024 * 1024;
@@ -33,6 +34,10 @@ pub struct Intake {
     pub file: FileId,
     pub encoding: Option<String>,
     pub limit: Option<u32>,
+    pub endpoint: Option<Route>,
+    pub skip_unreadable: bool,
+    pub shaping_setting: Option<String>,
+    pub price: Option<Price>,
 }
 
 impl Storable for Upload {

@@ -2,20 +2,26 @@
 //! that a reader who is slow holds up no call.
 
 mod destination;
+mod sheet;
+mod table;
 mod text;
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressDrawTarget};
+use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use self::destination::Destination;
+use self::sheet::Sheet;
+use self::table::Table;
 use self::text::Text;
 use super::exit::Stop;
-use crate::engine::{Order, ResultView};
+use super::job_args::JobArgs;
+use crate::engine::{BatchResult, Delta, Order, ResultView};
 
 const HEADING: &str = "Output";
 
@@ -30,21 +36,29 @@ pub struct OutputArgs {
     /// Write to this file, which is replaced only when the job has ended
     #[arg(short, long, value_name = "FILE", help_heading = HEADING)]
     output: Option<PathBuf>,
+    /// Show the next answer as it is generated, while later ones are worked on
+    #[arg(long, conflicts_with = "output", help_heading = HEADING)]
+    pub stream: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {
     Text,
     Jsonl,
+    Csv,
+    Tsv,
+    OpenaiBatch,
 }
 
 impl Format {
     fn of_file(path: &Path) -> Result<Self, Stop> {
         match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "jsonl" | "ndjson" => Ok(Self::Jsonl),
+            "csv" => Ok(Self::Csv),
+            "tsv" => Ok(Self::Tsv),
             "" | "txt" | "text" | "md" | "markdown" => Ok(Self::Text),
             other => Err(Stop::usage(format!(
-                "no output format goes with `.{other}`; name a .txt, .md or .jsonl file, or give --format"
+                "no output format goes with `.{other}`; name a .txt, .md, .jsonl, .csv or .tsv file, or give --format"
             ))),
         }
     }
@@ -52,48 +66,89 @@ impl Format {
 
 /// Turns results into the bytes of one format.
 trait Encoder: Send {
-    fn encode(&mut self, result: &ResultView, out: &mut dyn Write) -> io::Result<()>;
+    fn encode(&mut self, result: ResultView, out: &mut dyn Write) -> io::Result<()>;
+
+    fn preview(&mut self, _delta: &Delta, _out: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn finish(&mut self, _out: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
 }
 
-struct JsonLines;
+/// Each result as a `T`.
+struct JsonLines<T>(fn(ResultView) -> T);
 
-impl Encoder for JsonLines {
-    fn encode(&mut self, result: &ResultView, out: &mut dyn Write) -> io::Result<()> {
-        let mut line = serde_json::to_vec(result)?;
+impl<T: Serialize> Encoder for JsonLines<T> {
+    fn encode(&mut self, result: ResultView, out: &mut dyn Write) -> io::Result<()> {
+        let mut line = serde_json::to_vec(&self.0(result))?;
         line.push(b'\n');
         out.write_all(&line)
     }
 }
 
+enum Piece {
+    Results(Vec<ResultView>),
+    Delta(Delta),
+}
+
 pub struct Output {
-    batches: mpsc::Sender<Vec<ResultView>>,
+    pieces: mpsc::Sender<Piece>,
     writer: JoinHandle<io::Result<Destination>>,
 }
 
 impl Output {
-    /// Fails now, before any money is spent, if the file cannot be written.
-    pub fn open(
-        args: &OutputArgs,
-        inputs: &[PathBuf],
-        several_files: bool,
-        bar: &ProgressBar,
-    ) -> Result<Self, Stop> {
+    /// Fails now, before any money is spent, if the file cannot be written. `job` is the one that
+    /// is about to be submitted, if any.
+    pub fn open(args: &OutputArgs, job: Option<&JobArgs>, bar: &ProgressBar) -> Result<Self, Stop> {
         let by_file = || args.output.as_deref().map_or(Ok(Format::Text), Format::of_file);
         let format = args.format.map_or_else(by_file, Ok)?;
+        if args.stream && (format != Format::Text || args.order != Order::Input) {
+            return Err(Stop::usage(
+                "--stream shows text in input order; leave out --format and --order",
+            ));
+        }
+        let inputs = job.map_or(&[][..], |job| &job.inputs);
         let destination = Destination::open(args.output.as_deref(), inputs)?;
-        let encoder: Box<dyn Encoder> = match format {
-            Format::Text => Box::new(Text::new(several_files, destination.is_terminal())),
-            Format::Jsonl => Box::new(JsonLines),
+        let is_terminal = destination.is_terminal();
+        let table = |separator| {
+            // A file shows nothing before the end anyway.
+            let goes_row_by_row =
+                args.output.is_none() && job.is_some_and(JobArgs::has_fixed_columns);
+            Table::new(Sheet::new(separator, is_terminal), goes_row_by_row)
+                .map_err(|error| Stop::of_output(&error))
         };
-        let bar = if destination.is_terminal() { bar.clone() } else { ProgressBar::hidden() };
-        let (batches, received) = mpsc::channel(1);
+        let encoder: Box<dyn Encoder> = match format {
+            Format::Text => {
+                Box::new(Text::new(job.is_some_and(JobArgs::has_several_files), is_terminal))
+            }
+            Format::Jsonl => Box::new(JsonLines(std::convert::identity)),
+            Format::Csv => Box::new(table(b',')?),
+            Format::Tsv => Box::new(table(b'\t')?),
+            Format::OpenaiBatch => Box::new(JsonLines(BatchResult::from)),
+        };
+        if args.stream && is_terminal {
+            // Drawing it would wipe out an unfinished line.
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        let bar = if is_terminal { bar.clone() } else { ProgressBar::hidden() };
+        let (pieces, received) = mpsc::channel(1);
         let writer =
             tokio::task::spawn_blocking(move || write_all(received, encoder, destination, &bar));
-        Ok(Self { batches, writer })
+        Ok(Self { pieces, writer })
     }
 
     pub async fn write(&mut self, results: Vec<ResultView>) -> Result<(), Stop> {
-        match self.batches.send(results).await {
+        self.send(Piece::Results(results)).await
+    }
+
+    pub async fn preview(&mut self, delta: Delta) -> Result<(), Stop> {
+        self.send(Piece::Delta(delta)).await
+    }
+
+    async fn send(&mut self, piece: Piece) -> Result<(), Stop> {
+        match self.pieces.send(piece).await {
             Ok(()) => Ok(()),
             Err(_) => Err(self.failure().await),
         }
@@ -108,8 +163,8 @@ impl Output {
     }
 
     pub async fn close(self, is_whole: bool) -> Result<(), Stop> {
-        let Self { batches, mut writer } = self;
-        drop(batches);
+        let Self { pieces, mut writer } = self;
+        drop(pieces);
         written(&mut writer).await?.close(is_whole)
     }
 }
@@ -119,18 +174,25 @@ async fn written(writer: &mut JoinHandle<io::Result<Destination>>) -> Result<Des
 }
 
 fn write_all(
-    mut batches: mpsc::Receiver<Vec<ResultView>>,
+    mut pieces: mpsc::Receiver<Piece>,
     mut encoder: Box<dyn Encoder>,
     mut destination: Destination,
     bar: &ProgressBar,
 ) -> io::Result<Destination> {
     let mut out = BufWriter::with_capacity(64 * 1024, destination.writer());
-    while let Some(batch) = batches.blocking_recv() {
+    while let Some(piece) = pieces.blocking_recv() {
         bar.suspend(|| {
-            batch.iter().try_for_each(|result| encoder.encode(result, &mut out))?;
+            match piece {
+                Piece::Results(results) => {
+                    results.into_iter().try_for_each(|result| encoder.encode(result, &mut out))?
+                }
+                Piece::Delta(delta) => encoder.preview(&delta, &mut out)?,
+            }
             out.flush()
         })?;
     }
+    encoder.finish(&mut out)?;
+    out.flush()?;
     drop(out);
     Ok(destination)
 }

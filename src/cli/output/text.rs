@@ -4,48 +4,90 @@ use std::io::{self, Write};
 
 use super::Encoder;
 use crate::cli::terminal::harmless;
-use crate::engine::{ResultStatus, ResultView};
+use crate::engine::{Delta, ResultStatus, ResultView};
 
 pub struct Text {
     names_files: bool,
     is_terminal: bool,
     source: Option<String>,
+    /// What has been shown of the next answer.
+    previewed: String,
+    is_mid_line: bool,
 }
 
 impl Text {
     pub fn new(names_files: bool, is_terminal: bool) -> Self {
-        Self { names_files, is_terminal, source: None }
+        Self {
+            names_files,
+            is_terminal,
+            source: None,
+            previewed: String::new(),
+            is_mid_line: false,
+        }
     }
 
-    fn line(&self, text: &str, out: &mut dyn Write) -> io::Result<()> {
+    fn show(&mut self, text: &str, out: &mut dyn Write) -> io::Result<()> {
         let text = if self.is_terminal { harmless(text) } else { text.into() };
-        out.write_all(text.as_bytes())?;
-        if text.ends_with('\n') { Ok(()) } else { out.write_all(b"\n") }
+        self.is_mid_line = text.chars().last().map_or(self.is_mid_line, |last| last != '\n');
+        out.write_all(text.as_bytes())
+    }
+
+    fn end_line(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        if self.is_mid_line { self.show("\n", out) } else { Ok(()) }
+    }
+
+    fn line(&mut self, text: &str, out: &mut dyn Write) -> io::Result<()> {
+        self.end_line(out)?;
+        self.show(text, out)?;
+        self.end_line(out)
+    }
+
+    fn name_source(&mut self, source: &str, out: &mut dyn Write) -> io::Result<()> {
+        if self.source.as_deref() == Some(source) {
+            return Ok(());
+        }
+        // A second file shows that there are several, even where the caller could not know.
+        match self.source.replace(source.to_owned()) {
+            Some(_) => self.line(&format!("\n==> {source} <=="), out),
+            None if self.names_files => self.line(&format!("==> {source} <=="), out),
+            None => Ok(()),
+        }
+    }
+
+    fn start_over(&mut self, index: u32, out: &mut dyn Write) -> io::Result<()> {
+        self.previewed.clear();
+        self.line(&format!("[result {index} starts over]"), out)
     }
 }
 
 impl Encoder for Text {
-    fn encode(&mut self, result: &ResultView, out: &mut dyn Write) -> io::Result<()> {
-        if self.source.as_ref() != Some(&result.source) {
-            let is_first = self.source.replace(result.source.clone()).is_none();
-            // A second file shows that there are several, even where the caller could not know.
-            if self.names_files || !is_first {
-                self.line(
-                    &format!("{}==> {} <==", if is_first { "" } else { "\n" }, result.source),
-                    out,
-                )?;
-            }
+    fn encode(&mut self, result: ResultView, out: &mut dyn Write) -> io::Result<()> {
+        let ResultView { index, source, status, output, error, .. } = result;
+        self.name_source(&source, out)?;
+        let previewed = std::mem::take(&mut self.previewed);
+        let (ResultStatus::Succeeded, Some(answer)) = (status, output) else {
+            let why = error.map(|error| format!(": {error}").replace('\n', " "));
+            return self
+                .line(&format!("[result {index} {status}{}]", why.unwrap_or_default()), out);
+        };
+        let rest = answer.strip_prefix(&previewed);
+        if rest.is_none() {
+            self.start_over(index, out)?;
         }
-        match (result.status, &result.output) {
-            (ResultStatus::Succeeded, Some(answer)) => self.line(answer, out),
-            (status, _) => {
-                let why =
-                    result.error.as_ref().map(|error| format!(": {error}").replace('\n', " "));
-                self.line(
-                    &format!("[result {} {status}{}]", result.index, why.unwrap_or_default()),
-                    out,
-                )
-            }
+        self.show(rest.unwrap_or(&answer), out)?;
+        self.end_line(out)
+    }
+
+    fn preview(&mut self, delta: &Delta, out: &mut dyn Write) -> io::Result<()> {
+        self.name_source(&delta.source, out)?;
+        if delta.restart {
+            self.start_over(delta.index, out)?;
         }
+        self.previewed.push_str(&delta.text);
+        self.show(&delta.text, out)
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.end_line(out)
     }
 }

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Job, Planning, State, Wait};
-use crate::domain::{Bill, ChunkRef, Failure, PlanId, Timestamp, Verdict, code};
+use crate::domain::{Bill, ChunkRef, Failure, PlanId, Terms, Timestamp, Verdict, code};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -62,6 +62,11 @@ pub enum Planned {
     Extended {
         extent: Extent,
         last: bool,
+    },
+    /// An upload has turned out to be an OpenAI batch, which brings its own models.
+    Batch {
+        extent: Extent,
+        terms: Box<Terms>,
     },
     NothingMore,
     Impossible(Failure),
@@ -146,6 +151,11 @@ impl Job {
                 if !last {
                     self.planning = Planning::Needed;
                 }
+            }
+            Planned::Batch { extent, terms } => {
+                self.extent = Some(*extent);
+                // A resume may have changed the budget since the planner read the job.
+                self.terms = Terms { budget: self.terms.budget, ..Terms::clone(terms) };
             }
             Planned::NothingMore => {}
             Planned::Impossible(failure) => self.state = State::Failed(failure.clone()),

@@ -10,7 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::report::{DeadLetterFilter, DeadLetterGroup, DeadLetterReport, DeadLetterView};
 use super::{Engine, Result};
-use crate::domain::{DeadLetter, Event, Failure, Job, Message, Settled, State, Task, Verdict};
+use crate::domain::{
+    DeadLetter, Event, Failure, Job, Message, Settled, State, Task, Verdict, code,
+};
 use crate::ports::{DEAD_LETTER_QUEUE, Delivery, Outgoing, Receipt, Receive};
 use crate::records::{Mail, keys, retrying};
 
@@ -40,6 +42,10 @@ impl Engine {
             let Event::Settled(Settled { chunk, verdict: Verdict::Failed(failure), .. }) = event else { return None };
             job.open.get(chunk.index).filter(|ticket| ticket.generation == chunk.generation)?;
             tracing::info!(job_id = %job.id, index = chunk.index, code = failure.code, "chunk failed");
+            // No redrive of this job could help: the failure is an earlier job's.
+            if failure.code == code::FAILED_EARLIER {
+                return None;
+            }
             let letter = DeadLetter {
                 chunk: *chunk,
                 code: failure.code.clone(),

@@ -1,6 +1,7 @@
 //! Results on their way out: a page at a time, or as one stream that every interface shares.
 
 mod cursor;
+mod preview;
 mod reader;
 mod summary;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::cursor::{Cursor, Order};
+pub use self::preview::{Delta, Drafts};
 use self::reader::Batch;
 use super::board::Tracked;
 use super::{Engine, JobView, Result, ResultView, Scope, view};
@@ -35,6 +37,8 @@ pub struct ResultPage {
 pub enum Update {
     /// Each with the cursor that resumes after it.
     Results(Batch),
+    /// Only from [`Engine::follow_with_deltas`].
+    Delta(Delta),
     /// Every result that this version of the job has ready came before it.
     Progress(Box<JobView>),
     /// The last update. A paused job has none until it is resumed and ends.

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Cursor, Order};
 use crate::domain::{Chunk, ChunkRef, Job, State, Verdict};
+use crate::engine::batch::readable;
 use crate::engine::view::{self, priced};
 use crate::engine::{Engine, Error, Result, ResultStatus, ResultView};
 use crate::input::row_id;
@@ -150,6 +151,7 @@ impl Reader<'_> {
             ..self.engine.result_of(self.job, index, source, chunk).await?
         };
         self.bytes += row.json.len() + result.output.as_ref().map_or(0, String::len);
+        self.bytes += result.response.as_ref().map_or(0, |response| response.body.get().len());
         self.batch.push((*self.cursor, result));
         Ok(())
     }
@@ -171,13 +173,16 @@ impl Engine {
             Some(Verdict::Canceled) | None => (ResultStatus::Canceled, view::error(job)),
         };
         let bill = chunk.as_ref().map(|chunk| chunk.bill).unwrap_or_default();
+        let (output, response) = readable(job, self.text_of(chunk.as_ref()).await?);
         Ok(ResultView {
             index,
             id: None,
             source,
             input: None,
             status,
-            output: self.text_of(chunk.as_ref()).await?,
+            output,
+            parsed: None,
+            response,
             error,
             generation: chunk.as_ref().map_or(0, |chunk| chunk.generation),
             usage: bill.usage,

@@ -2,6 +2,7 @@
 
 use super::ResultPage;
 use crate::domain::{Job, JobId, State};
+use crate::engine::batch::readable;
 use crate::engine::reduce::batches;
 use crate::engine::{Engine, Error, JobResult, JobView, Result, ResultView, Scope};
 use crate::records::SourceSpan;
@@ -42,7 +43,8 @@ impl Engine {
         for source in &plan.sources {
             for batch in batches(source.frontier.clone()) {
                 for (_, chunk) in self.chunks(job, batch).await? {
-                    let answer = self.text_of(chunk.as_ref()).await?.ok_or(Error::NotFound)?;
+                    let (answer, _) = readable(job, self.text_of(chunk.as_ref()).await?);
+                    let answer = answer.ok_or(Error::NotFound)?;
                     bytes += answer.len() as u64;
                     if bytes > SUMMARY_BYTES_MAX {
                         return Ok(None);

@@ -43,8 +43,9 @@ impl Engine {
         self: &Arc<Self>,
         job: &Job,
         upstream: &Arc<Upstream>,
+        model: &str,
     ) -> Result<Vec<Arc<Gate>>> {
-        let (tenant, model) = (&job.origin.tenant, &job.terms.model);
+        let tenant = &job.origin.tenant;
         let (tenant_rates, own_rates) = (self.policy(tenant).await?.rates, job.terms.rates);
         let key = (&upstream.url, upstream.credential, model);
         let mut gates = Vec::with_capacity(1);
@@ -59,7 +60,7 @@ impl Engine {
         }
         gates.push(self.gate(Digest::of(&key), || Limit::Provider {
             upstream: upstream.clone(),
-            model: model.clone(),
+            model: model.to_owned(),
         }));
         if let Some(seats) = upstream.max_concurrency {
             gates.push(self.gate(Digest::of(&upstream.url), || Limit::Seats(seats)));

@@ -1,17 +1,21 @@
 //! From a request to a stored job: [`Engine::check`], [`JobOrder::prepare`], [`Engine::submit`].
 
+mod order;
 mod pager;
 mod prepare;
 mod repeats;
 mod request;
 mod split;
+mod terms;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::order::{JobOrder, Repeat};
 pub(super) use self::pager::Pager;
 pub use self::prepare::{Estimate, Prepared};
-pub use self::request::{JobOrder, JobRequest, Repeat, budget};
+pub use self::request::JobRequest;
+pub use self::terms::budget;
 use super::advance::{Cause, Step};
 use super::{Engine, Error, JobView, Result};
 use crate::domain::{
@@ -36,15 +40,6 @@ enum Input {
     Split(Box<Prepared>),
     /// A worker will split it.
     Upload(FileId),
-}
-
-impl Input {
-    fn digest(&self) -> Digest {
-        match self {
-            Self::Split(prepared) => prepared.digest,
-            Self::Upload(file) => Digest::of(file),
-        }
-    }
 }
 
 /// A job's input in storage, and the writes that will make it the job's.
@@ -86,7 +81,7 @@ impl Engine {
         mut input: Input,
         is_runner: bool,
     ) -> Result<Submitted> {
-        let mut job = self.blank_job(order, input.digest()).await?;
+        let mut job = self.blank_job(order, &input).await?;
         job.runner = is_runner.then_some(self.liveness.me);
         if job.runner.is_some() {
             // A job whose runner shows no sign of life is paused.
@@ -115,7 +110,11 @@ impl Engine {
         Err(PortError::Unavailable("the submit kept losing races; try again".into()).into())
     }
 
-    async fn blank_job(&self, order: &JobOrder, input: Digest) -> Result<Job> {
+    async fn blank_job(&self, order: &JobOrder, input: &Input) -> Result<Job> {
+        let (input, terms) = match input {
+            Input::Split(prepared) => (prepared.digest, self.terms_for(order, prepared)?),
+            Input::Upload(file) => (Digest::of(file), order.terms_before_reading()?),
+        };
         let nonce = Nonce::from_bits(self.dice.bits());
         let fingerprint = Digest::of(&(order.request, input));
         let (id, slot) = match &order.repeat {
@@ -135,7 +134,7 @@ impl Engine {
             slot,
             reduces: order.spec().reduce.is_some(),
         };
-        let mut job = Job::new(JobRef { id: JobId::from(id), nonce }, origin, order.terms.clone());
+        let mut job = Job::new(JobRef { id: JobId::from(id), nonce }, origin, terms);
         if order.user_id.is_some() && self.policy(&order.tenant).await?.jobs_per_user.is_some() {
             job.turn = Turn::Awaited;
         }
@@ -176,7 +175,12 @@ impl Engine {
                 "this idempotency key was used with a different request; send that request, or use a new key".into(),
             )),
             Repeat::Rerun => {
-                let command = Command::Rerun { terms: order.terms.clone(), runner: asked.runner };
+                let known = &earlier.value.terms;
+                let terms = match known.is_batch() {
+                    true => self.batch_terms(order, known.batch_models.keys(), known.max_tokens)?,
+                    false => asked.terms.clone(),
+                };
+                let command = Command::Rerun { terms, runner: asked.runner };
                 Ok(self.view(&*self.retry_with(&self.track_known(earlier), command).await?))
             }
             _ => Ok(self.view(&earlier.value)),
@@ -209,6 +213,10 @@ impl Engine {
                     file: *file,
                     encoding: order.read.encoding.clone(),
                     limit: order.limit,
+                    endpoint: order.endpoint,
+                    skip_unreadable: order.skip_unreadable,
+                    shaping_setting: order.shaping_setting.clone(),
+                    price: order.price,
                 };
                 writes
                     .push(self.records.draft(keys::intake(nonce), &intake, Expect::Anything).write);

@@ -3,8 +3,9 @@
 use super::repeats::Repeats;
 use super::{JobOrder, Pager};
 use crate::domain::{Digest, Reuse, tokens_likely};
+use crate::engine::batch::{BatchRequest, Survey};
 use crate::engine::{Error, Result};
-use crate::input::{InputError, Row, Source};
+use crate::input::{InputError, Kind, Row, Source};
 use crate::records::{PageRow, SourceSpan};
 
 const CHUNKS_MAX: u32 = 10_000_000;
@@ -14,6 +15,7 @@ pub struct Prepared {
     pub(in crate::engine) pages: Pager,
     pub(in crate::engine) sources: Vec<SourceSpan>,
     pub(super) digest: Digest,
+    pub(super) batch: Option<Survey>,
     pub estimate: Estimate,
 }
 
@@ -50,6 +52,8 @@ impl JobOrder {
             hasher: blake3::Hasher::new(),
             unhashed: Vec::new(),
             repeats: (self.terms.reuse != Reuse::Off).then(Repeats::default),
+            calls: 0,
+            batch: None,
             estimate: Estimate::default(),
         };
         let mut spans = Vec::new();
@@ -57,14 +61,32 @@ impl JobOrder {
         while reading.rows_wanted() > 0
             && let Some(source) = sources.next()
         {
-            spans.push(reading.add_source(source?)?);
+            let source = match source {
+                Ok(source) => source,
+                Err(error) if self.skip_unreadable => Source::unreadable(error),
+                Err(error) if spans.is_empty() && sources.next().is_none() => {
+                    return Err(error.into());
+                }
+                Err(error) => {
+                    return Err(Error::Invalid(format!(
+                        "{error}. To go on with the other files, give --skip-unreadable"
+                    )));
+                }
+            };
+            spans.push(reading.add_source(source)?);
         }
         if spans.is_empty() {
             return Err(Error::Invalid("the input is empty; give at least one file or row".into()));
         }
         let digest = reading.hasher.update(&reading.unhashed).finalize().into();
         let estimate = Estimate { chunks: reading.pages.next_index(), ..reading.estimate };
-        Ok(Prepared { pages: reading.pages, sources: spans, digest, estimate })
+        Ok(Prepared {
+            pages: reading.pages,
+            sources: spans,
+            digest,
+            batch: reading.batch,
+            estimate,
+        })
     }
 }
 
@@ -75,6 +97,8 @@ struct Reading<'a> {
     /// BLAKE3 is several times faster on long slices than row by row.
     unhashed: Vec<u8>,
     repeats: Option<Repeats>,
+    calls: u32,
+    batch: Option<Survey>,
     estimate: Estimate,
 }
 
@@ -84,40 +108,94 @@ impl Reading<'_> {
     }
 
     fn add_source(&mut self, Source { name, kind, rows }: Source) -> Result<SourceSpan> {
-        let order = self.order;
-        let template = order.brief.template(Some(kind)).map_err(Error::Invalid)?;
         let first = self.pages.next_index();
         self.hash(&format!("{kind:?} {name:?}"));
+        let mut is_first_call = true;
         for (nth, row) in rows.take(self.rows_wanted()).enumerate() {
-            let Row { json, line } = row?;
-            let checked = if nth == 0 { template.check_first_row(&json) } else { Ok(()) };
-            let prompt = checked.and_then(|()| template.render(&json)).map_err(|error| {
+            let Row { json, line, failure } = row?;
+            let misfit = |error| {
                 let place =
                     line.map_or_else(|| format!("item {}", nth + 1), |line| format!("line {line}"));
                 Error::Invalid(format!("{name}, {place}: {error}"))
-            })?;
-            self.add_row(json, prompt)?;
+            };
+            let repeat = if let Some(failure) = &failure {
+                self.hash(&failure.message);
+                0
+            } else {
+                if std::mem::take(&mut is_first_call) {
+                    self.admit(&name, kind)?;
+                    self.check_first_call(kind, &json).map_err(misfit)?;
+                }
+                self.add_call(kind, &json).map_err(misfit)?
+            };
+            self.add_row(PageRow { json, repeat, failure })?;
         }
         let positions = first..self.pages.next_index();
         Ok(SourceSpan { name, kind, frontier: positions.clone(), positions })
     }
 
-    fn add_row(&mut self, json: String, prompt: String) -> Result<()> {
-        let index = self.pages.next_index();
-        if index == CHUNKS_MAX {
+    /// Refuses a kind of input that does not go with the request, or with the inputs before it.
+    fn admit(&self, name: &str, kind: Kind) -> Result<()> {
+        let (order, is_batch) = (self.order, kind == Kind::Batch);
+        let refuse = |why: &str| Err(Error::Invalid(format!("{name}: {why}")));
+        if self.calls > 0 && is_batch != self.batch.is_some() {
+            return refuse("an OpenAI batch cannot share a job with other inputs; run them apart");
+        }
+        match (is_batch, &order.shaping_setting, order.endpoint) {
+            (true, None, _) => Ok(()),
+            (true, Some(setting), _) => refuse(&format!(
+                "an OpenAI batch's requests are sent as they are; leave out `{setting}`"
+            )),
+            (false, _, Some(_)) => {
+                refuse("not a batch; give each line custom_id, method, url and body")
+            }
+            (false, _, None) => {
+                order.unless_batch.clone()?;
+                order.brief.template(Some(kind)).map(drop).map_err(Error::Invalid)
+            }
+        }
+    }
+
+    fn check_first_call(&self, kind: Kind, json: &str) -> Result<(), String> {
+        if kind == Kind::Batch {
+            return Ok(());
+        }
+        let template = self.order.brief.template(Some(kind))?;
+        template.check_first_row(json).map_err(|error| error.to_string())
+    }
+
+    /// Returns how many identical calls came before.
+    fn add_call(&mut self, kind: Kind, json: &str) -> Result<u32, String> {
+        if kind != Kind::Batch {
+            return Ok(self.count(&self.order.brief.render(Some(kind), json)?));
+        }
+        let request = BatchRequest::parse(json)?;
+        if self.order.endpoint.is_some_and(|endpoint| endpoint != request.route) {
+            return Err("`url` is not the batch's endpoint; make a batch for each endpoint".into());
+        }
+        self.batch.get_or_insert_default().add(&request)?;
+        Ok(self.count(request.body))
+    }
+
+    fn count(&mut self, prompt: &str) -> u32 {
+        let (brief, estimate) = (&self.order.brief, &mut self.estimate);
+        estimate.input_tokens += tokens_likely(brief.request_bytes(prompt));
+        estimate.prompt_bytes_max = estimate.prompt_bytes_max.max(brief.request_bytes_max(prompt));
+        if self.calls == 0 {
+            estimate.first_prompt = prompt.to_owned();
+        }
+        self.calls += 1;
+        self.repeats.as_mut().map_or(0, |repeats| repeats.number(prompt))
+    }
+
+    fn add_row(&mut self, row: PageRow) -> Result<()> {
+        if self.pages.next_index() == CHUNKS_MAX {
             return Err(Error::Invalid(format!(
                 "the input has over {CHUNKS_MAX} chunks; split it into several jobs"
             )));
         }
-        let bytes = self.order.brief.request_bytes(&prompt);
-        self.estimate.input_tokens += tokens_likely(bytes);
-        self.estimate.prompt_bytes_max = self.estimate.prompt_bytes_max.max(bytes);
-        let repeat = self.repeats.as_mut().map_or(0, |repeats| repeats.number(&prompt));
-        if index == 0 {
-            self.estimate.first_prompt = prompt;
-        }
-        self.hash(&json);
-        self.pages.push(PageRow { json, repeat })
+        self.hash(&row.json);
+        self.pages.push(row)
     }
 
     fn hash(&mut self, line: &str) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::Worker;
-use super::call::Call;
+use super::compose::Call;
 use super::slots::{Candidate, Slot};
 use crate::domain::{Event, Failure, Job, Timestamp, Wait, code};
 use crate::engine::Result;
@@ -62,7 +62,7 @@ impl Worker {
         call: &Call,
         candidate: &mut Candidate,
     ) -> Result<Result<Pass, Detour>> {
-        let gates = self.engine.gates_for(job, &call.upstream).await?;
+        let gates = self.engine.gates_for(job, &call.upstream, call.model(job)).await?;
         let applicant = Applicant {
             tracked,
             job,

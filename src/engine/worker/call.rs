@@ -1,83 +1,41 @@
 //! One call to the model, and what its outcome makes of the chunk.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use futures::future::join_all;
 
 use super::Worker;
-use super::admission::{Detour, Pass};
+use super::admission::Pass;
+use super::ask::Heard;
+use super::compose::Call;
 use crate::domain::{
-    Chunk, Digest, Failure, Job, Outcome, Reuse, Settlement, Timestamp, Verdict, code,
-    tokens_likely,
+    Chunk, Digest, Failure, Job, Outcome, Settlement, Timestamp, Usage, Verdict, code,
 };
+use crate::engine::Result;
 use crate::engine::board::{Standing, Tracked};
-use crate::engine::library::Brief;
-use crate::engine::{Result, Upstream};
-use crate::provider::{Provider, Reply, Request};
+use crate::provider::Reply;
 
-/// A chunk's request, ready to send.
-pub(super) struct Call {
-    pub upstream: Arc<Upstream>,
-    provider: Arc<dyn Provider>,
-    brief: Arc<Brief>,
-    prompt: String,
-    /// What to reserve of a token limit until the usage is known.
-    pub tokens: u64,
-    /// Of everything sent, and where to. `None` if the job takes no part in reuse.
-    pub identity: Option<Digest>,
+/// What a call has come to.
+struct Ended {
+    outcome: Outcome,
+    /// The whole reply to a relayed request.
+    response: Option<String>,
+    provider_is_up: bool,
 }
 
-impl Call {
-    fn request<'a>(&'a self, job: &'a Job) -> Request<'a> {
-        let spec = &self.brief.spec;
-        Request {
-            system: spec.system.as_deref(),
-            max_tokens: job.terms.max_tokens,
-            params: &spec.params,
-            ..Request::new(&job.terms.model, &self.prompt)
-        }
+/// What becomes of the chunk.
+enum Fate {
+    Settle { verdict: Verdict, text: Option<String>, offered_as: Option<Digest> },
+    TryAgain,
+    PauseJob(Failure),
+}
+
+impl Fate {
+    fn fail(failure: Failure, text: Option<String>) -> Self {
+        Self::Settle { verdict: Verdict::Failed(failure), text, offered_as: None }
     }
 }
 
 impl Worker {
-    pub(super) async fn compose(&self, job: &Job, index: u32) -> Result<Result<Call, Detour>> {
-        let engine = &self.engine;
-        let (brief, plan) = (engine.brief(job).await?, engine.plan(job).await?);
-        let connect = || {
-            let upstream = engine.setup.upstream(&brief.spec.provider)?;
-            Result::<_>::Ok((upstream.clone(), upstream.provider()?.clone()))
-        };
-        let (upstream, provider) = match connect() {
-            Ok(connected) => connected,
-            Err(error) => {
-                return Ok(Err(Detour::Block(Failure::new(
-                    code::UNKNOWN_PROVIDER,
-                    error.to_string(),
-                ))));
-            }
-        };
-        let row = engine.row(job, &plan, index).await?;
-        let prompt = match brief.render(plan.source_of(index).map(|source| source.kind), &row.json)
-        {
-            Ok(prompt) => prompt,
-            Err(error) => return Ok(Err(Detour::Fail(Failure::new(code::BAD_INPUT, error)))),
-        };
-
-        let tokens = tokens_likely(brief.request_bytes(&prompt))
-            + u64::from(job.terms.max_tokens.unwrap_or(0));
-        let mut call = Call { upstream, provider, brief, prompt, tokens, identity: None };
-        if job.terms.reuse != Reuse::Off {
-            call.identity = Some(Digest::of(&(
-                &job.origin.tenant,
-                &call.upstream.url,
-                call.request(job),
-                row.repeat,
-            )));
-        }
-        Ok(Ok(call))
-    }
-
     /// Returns the chunk to commit, and the reason to pause the job, if there is one.
     pub(super) async fn call(
         &self,
@@ -90,67 +48,72 @@ impl Worker {
         if tracked.standing() == Standing::Stopped {
             return Ok((chunk.released(), None));
         }
-        let (outcome, provider_is_up) = tokio::select! {
+        let ended = tokio::select! {
             biased;
-            outcome = self.ask(job, call, pass) => outcome,
-            () = self.interruption(tracked, chunk.deadline(job)) => return Ok((chunk.billed(None, job).released(), None)),
+            ended = self.await_reply(job, self.ask(tracked, job, call, &chunk), pass) => Some(ended),
+            () = self.interruption(tracked, chunk.deadline(job)) => None,
         };
-
-        let now = self.engine.clock.now();
-        let chunk = match outcome {
-            Outcome::Answer { text, usage } => {
-                self.keep(
-                    job,
-                    chunk.billed(usage, job),
-                    Verdict::Answered,
-                    Some(text),
-                    call.identity,
-                )
-                .await?
+        let Some(ended) = ended else { return Ok((chunk.billed(None, job).released(), None)) };
+        Ok(match self.judge(job, call, chunk, ended) {
+            (chunk, Fate::Settle { verdict, text, offered_as }) => {
+                (self.keep(job, chunk, verdict, text, offered_as).await?, None)
             }
-            Outcome::Permanent { failure, text, usage } => {
-                let chunk = if usage.is_some() || text.is_some() {
-                    chunk.billed(usage, job)
-                } else {
-                    chunk
-                };
-                let will_do = call.brief.spec.allow_truncated
-                    && failure.code == code::TRUNCATED
-                    && text.is_some();
-                let verdict = if will_do { Verdict::Answered } else { Verdict::Failed(failure) };
-                self.keep(job, chunk, verdict, text, None).await?
-            }
-            Outcome::Throttled { failure, .. } => chunk.noting(failure).throttled(now),
-            Outcome::Transient { failure, retry_after, maybe_billed } => {
-                let chunk =
-                    if maybe_billed { chunk.billed(None, job) } else { chunk }.noting(failure);
-                if provider_is_up {
-                    chunk.failed_attempt(retry_after, self.engine.dice.fraction(), now)
-                } else {
-                    chunk.released()
-                }
-            }
-            Outcome::Blocked(reason) => return Ok((chunk.released(), Some(reason))),
-        };
-        Ok((chunk, None))
+            (chunk, Fate::TryAgain) => (chunk, None),
+            (chunk, Fate::PauseJob(reason)) => (chunk, Some(reason)),
+        })
     }
 
-    /// The outcome, and whether the provider as a whole is up.
-    async fn ask(&self, job: &Job, call: &Call, pass: &mut Pass) -> (Outcome, bool) {
+    async fn await_reply(
+        &self,
+        job: &Job,
+        reply: impl Future<Output = Heard>,
+        pass: &mut Pass,
+    ) -> Ended {
         let began = self.engine.clock.now();
         pass.permits.iter_mut().for_each(|permit| permit.call_begins(began));
-        let reply =
-            tokio::time::timeout(job.terms.timeout, call.provider.call(call.request(job))).await;
-        let reply = reply.unwrap_or_else(|_| timed_out(job));
+        let heard = tokio::time::timeout(job.terms.timeout, reply).await;
+        let (reply, response) = heard.unwrap_or_else(|_| (timed_out(job), None));
         pass.permits.iter_mut().for_each(|permit| permit.call_ended(&reply, began));
 
-        if !matches!(reply.outcome, Outcome::Transient { .. }) {
-            return (reply.outcome, true);
+        let mut ended = Ended { outcome: reply.outcome, response, provider_is_up: true };
+        if matches!(ended.outcome, Outcome::Transient { .. }) {
+            let verdicts = pass.permits.iter().map(|permit| permit.provider_is_up(began));
+            ended.provider_is_up = !Box::pin(join_all(verdicts)).await.contains(&false);
         }
-        let verdicts =
-            Box::pin(join_all(pass.permits.iter().map(|permit| permit.provider_is_up(began))))
-                .await;
-        (reply.outcome, !verdicts.contains(&false))
+        ended
+    }
+
+    fn judge(&self, job: &Job, call: &Call, chunk: Chunk, ended: Ended) -> (Chunk, Fate) {
+        let Ended { outcome, response, provider_is_up } = ended;
+        let now = self.engine.clock.now();
+        let billed = |chunk: Chunk, usage: Option<Usage>| {
+            chunk.billed_at(job.terms.price_of(call.model(job)), usage)
+        };
+        match outcome {
+            Outcome::Answer { text, usage } => {
+                judge_answer(job, call, billed(chunk, usage), response.unwrap_or(text))
+            }
+            Outcome::Permanent { failure, text, usage } => {
+                let has_run = usage.is_some() || text.is_some();
+                let chunk = if has_run { billed(chunk, usage) } else { chunk };
+                (chunk, judge_failure(call, failure, text.or(response)))
+            }
+            Outcome::Throttled { failure, .. } => {
+                (chunk.noting(failure).throttled(now), Fate::TryAgain)
+            }
+            Outcome::Transient { failure, retry_after, maybe_billed } => {
+                let chunk = if maybe_billed { billed(chunk, None) } else { chunk };
+                if !provider_is_up {
+                    (chunk.noting(failure).released(), Fate::TryAgain)
+                } else if response.is_some() && chunk.is_on_last_attempt(job) {
+                    (chunk, Fate::fail(failure, response))
+                } else {
+                    let jitter = self.engine.dice.fraction();
+                    (chunk.noting(failure).failed_attempt(retry_after, jitter, now), Fate::TryAgain)
+                }
+            }
+            Outcome::Blocked(reason) => (chunk.released(), Fate::PauseJob(reason)),
+        }
     }
 
     /// A cancel, the end of the grace period, or the chunk's deadline.
@@ -178,6 +141,30 @@ impl Worker {
             None => None,
         };
         Ok(chunk.settled(Settlement { verdict, text, offered_as }))
+    }
+}
+
+fn judge_answer(job: &Job, call: &Call, chunk: Chunk, text: String) -> (Chunk, Fate) {
+    match call.brief.form().map(|form| form.accept(&text)).transpose() {
+        Ok(accepted) => {
+            let text = accepted.or(Some(text));
+            (chunk, Fate::Settle { verdict: Verdict::Answered, text, offered_as: call.identity })
+        }
+        Err(failure) if chunk.is_on_last_attempt(job) => (chunk, Fate::fail(failure, Some(text))),
+        Err(failure) => (chunk.rejected(failure), Fate::TryAgain),
+    }
+}
+
+/// An answer that was cut off may do for this job, but is offered to no other.
+fn judge_failure(call: &Call, failure: Failure, text: Option<String>) -> Fate {
+    let is_allowed = call.brief.spec.allow_truncated && failure.code == code::TRUNCATED;
+    let usable = text.as_ref().filter(|_| is_allowed).and_then(|text| match call.brief.form() {
+        Some(form) => form.accept(text).ok(),
+        None => Some(text.clone()),
+    });
+    match usable {
+        Some(_) => Fate::Settle { verdict: Verdict::Answered, text: usable, offered_as: None },
+        None => Fate::fail(failure, text),
     }
 }
 

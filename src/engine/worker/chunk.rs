@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Worker;
 use super::admission::Detour;
-use super::call::Call;
+use super::compose::Call;
 use super::message::Disposal;
 use super::slots::Candidate;
 use crate::domain::{

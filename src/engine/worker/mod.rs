@@ -1,8 +1,10 @@
 //! Takes messages from queues and gets their chunks settled: one task for each message.
 
 mod admission;
+mod ask;
 mod call;
 mod chunk;
+mod compose;
 mod heartbeat;
 mod message;
 mod slots;

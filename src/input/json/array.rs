@@ -72,7 +72,7 @@ impl Array {
                     self.line += line_breaks(element.as_bytes());
                     let bytes = element.len();
                     self.text.consume(bytes);
-                    return Ok(Row { json, line: Some(line) });
+                    return Ok(Row::new(json, Some(line)));
                 }
             }
         }

@@ -13,6 +13,11 @@ use super::text::Text;
 pub use array::Array;
 use check::check_row;
 
+/// Valid JSON without its line breaks, none of which can be inside a string.
+pub fn one_line(json: &str) -> String {
+    json.split(['\r', '\n']).map(str::trim_ascii).collect()
+}
+
 /// JSON Lines. Rows keep their own text, so no number loses a digit.
 pub struct Lines {
     text: Text,
@@ -43,7 +48,7 @@ impl RowReader for Lines {
             let json = self.buffer.trim_start_matches('\u{feff}').trim();
             if !json.is_empty() {
                 check_row(json).map_err(|problem| problem.at(self.line))?;
-                return Ok(Some(Row { json: json.to_owned(), line: Some(self.line) }));
+                return Ok(Some(Row::new(json.to_owned(), Some(self.line))));
             }
         }
     }
@@ -63,6 +68,6 @@ impl RowReader for Items {
         let Some((index, item)) = self.0.next() else { return Ok(None) };
         let json = item.to_string();
         check_row(&json).map_err(|problem| Problem::Item(index, Box::new(problem)))?;
-        Ok(Some(Row { json, line: None }))
+        Ok(Some(Row::new(json, None)))
     }
 }

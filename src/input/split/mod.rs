@@ -55,6 +55,7 @@ impl RowReader for Chunks {
             let chunk = &self.text.peek(bytes)?[..bytes];
             // Only white space too long to share a chunk with any text is left blank.
             let row = (!chunk.trim_start().is_empty()).then(|| Row {
+                failure: None,
                 json: serde_json::json!({ "text": chunk }).to_string(),
                 line: Some(self.line),
             });

@@ -115,6 +115,6 @@ impl RowReader for Table {
         if is_bomb(self.grid.input_bytes(), self.output_bytes) {
             return Err(Problem::Bomb.into());
         }
-        Ok(Some(Row { json, line: Some(line) }))
+        Ok(Some(Row::new(json, Some(line))))
     }
 }

@@ -1,0 +1,116 @@
+//! The lines of a batch's input.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::domain::Digest;
+use crate::provider::Route;
+
+/// Their names and prices lie in the job's record.
+const MODELS_MAX: usize = 32;
+
+pub struct BatchRequest<'a> {
+    custom_id: Value,
+    pub route: Route,
+    pub body: &'a str,
+    pub model: String,
+    /// Of all the answers that it asks for. `None` if it sets no bound.
+    pub output_tokens_max: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    custom_id: Value,
+    method: Option<String>,
+    url: String,
+    #[serde(borrow)]
+    body: &'a RawValue,
+}
+
+/// All that limits and budgets must know. The rest is the provider's to judge.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Body {
+    model: String,
+    stream: Value,
+    n: Value,
+    max_tokens: Value,
+    max_completion_tokens: Value,
+    max_output_tokens: Value,
+}
+
+impl<'a> BatchRequest<'a> {
+    pub fn parse(json: &'a str) -> Result<Self, String> {
+        let malformed = |error: serde_json::Error| {
+            let error = error.to_string();
+            let cause = error.rsplit_once(" at line").map_or(&*error, |(cause, _)| cause);
+            format!("not a batch request ({cause:.200}); give custom_id, method, url and body")
+        };
+        let Line { custom_id, method, url, body } =
+            serde_json::from_str(json).map_err(malformed)?;
+        let (route, body) = (url.parse()?, body.get());
+        let fields: Body = serde_json::from_str(body).map_err(malformed)?;
+        if method.is_some_and(|method| !method.eq_ignore_ascii_case("POST")) {
+            return Err("`method` must be POST".into());
+        }
+        if fields.model.trim().is_empty() || !body.starts_with('{') {
+            return Err("the request names no model; add `model` to its body".into());
+        }
+        if fields.stream == true {
+            return Err("a batch cannot stream; remove `stream` from the request's body".into());
+        }
+        let output_tokens_max = fields.output_tokens_max(route);
+        Ok(Self { custom_id, route, body, model: fields.model, output_tokens_max })
+    }
+}
+
+impl Body {
+    fn output_tokens_max(&self, route: Route) -> Option<u32> {
+        let count = |value: &Value| value.as_u64().filter(|&count| count > 0);
+        let each = match route {
+            Route::Embeddings => 0,
+            Route::Responses => count(&self.max_output_tokens)?,
+            Route::ChatCompletions => {
+                count(&self.max_tokens).max(count(&self.max_completion_tokens))?
+            }
+        };
+        each.saturating_mul(count(&self.n).unwrap_or(1)).try_into().ok()
+    }
+}
+
+/// What a batch's requests have in common, found while it is read.
+pub struct Survey {
+    pub models: BTreeSet<String>,
+    /// `None` if some request sets no bound.
+    pub output_tokens_max: Option<u32>,
+    custom_ids: HashSet<Digest>,
+}
+
+impl Default for Survey {
+    fn default() -> Self {
+        Self { models: BTreeSet::new(), output_tokens_max: Some(1), custom_ids: HashSet::new() }
+    }
+}
+
+impl Survey {
+    pub fn add(&mut self, request: &BatchRequest) -> Result<(), String> {
+        if !self.custom_ids.insert(Digest::of(&request.custom_id)) {
+            let id = request.custom_id.to_string();
+            return Err(format!(
+                "the custom_id {id:.100} is used twice; give each request its own"
+            ));
+        }
+        if !self.models.contains(&request.model) {
+            if self.models.len() == MODELS_MAX {
+                return Err(format!("the batch names over {MODELS_MAX} models; split it by model"));
+            }
+            self.models.insert(request.model.clone());
+        }
+        let both = self.output_tokens_max.zip(request.output_tokens_max);
+        self.output_tokens_max = both.map(|(most, own)| most.max(own));
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! The form that a job's answers must have: asking for it, checking it, and asking again.
+
+use serde_json::{Value, json};
+
+use crate::domain::{Failure, Shape, code};
+
+const CHOICES_MAX: usize = 1000;
+const SCHEMA_BYTES_MAX: usize = 128 * 1024;
+
+const REJECTED: &str = "\n\nYour last answer was rejected: ";
+
+pub struct Form {
+    /// For the provider's structured output.
+    pub schema: Value,
+    schema_bytes: usize,
+    /// For a model whose server ignores the schema.
+    instruction: String,
+    rule: Rule,
+}
+
+enum Rule {
+    OneOf(Vec<String>),
+}
+
+impl Form {
+    pub fn new(shape: &Shape) -> Result<Self, String> {
+        match shape {
+            Shape::Choices(choices) => Self::of_choices(choices),
+        }
+    }
+
+    fn of_choices(choices: &[String]) -> Result<Self, String> {
+        let mut distinct: Vec<_> = choices.iter().map(|choice| choice.trim()).collect();
+        distinct.sort_unstable();
+        distinct.dedup();
+        if !(2..=CHOICES_MAX).contains(&choices.len())
+            || distinct.len() < choices.len()
+            || distinct.contains(&"")
+        {
+            return Err(format!(
+                "`choices` needs 2 to {CHOICES_MAX} different answers, none of them empty, such as yes,no"
+            ));
+        }
+        // Providers take nothing but an object at the top.
+        let schema = json!({
+            "type": "object",
+            "properties": {"choice": {"type": "string", "enum": choices}},
+            "required": ["choice"],
+            "additionalProperties": false,
+        });
+        let schema_bytes = size_of_schema(&schema)?;
+        let instruction = format!("\nAnswer with exactly one of: {}", json!(choices));
+        Ok(Self { schema, schema_bytes, instruction, rule: Rule::OneOf(choices.to_vec()) })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.schema_bytes
+    }
+
+    /// The answer as it is to be stored.
+    pub fn accept(&self, answer: &str) -> Result<String, Failure> {
+        let answer = unfenced(answer);
+        let accepted = match &self.rule {
+            Rule::OneOf(choices) => choose(choices, answer),
+        };
+        accepted.map_err(|fault| Failure::new(code::INVALID_ANSWER, fault))
+    }
+
+    /// `rejection` is the message of a failure from [`Form::accept`].
+    pub fn corrected(&self, prompt: &str, rejection: &str) -> String {
+        [prompt, REJECTED, rejection, &self.instruction].concat()
+    }
+
+    pub fn correction_bytes_max(&self) -> usize {
+        REJECTED.len() + Failure::MESSAGE_BYTES_MAX + '…'.len_utf8() + self.instruction.len()
+    }
+}
+
+fn size_of_schema(schema: &Value) -> Result<usize, String> {
+    match schema.to_string().len() {
+        bytes @ ..=SCHEMA_BYTES_MAX => Ok(bytes),
+        bytes => Err(format!(
+            "the schema or the choices take {bytes} bytes; shorten them to {SCHEMA_BYTES_MAX}"
+        )),
+    }
+}
+
+/// Left to themselves, models put JSON in a Markdown fence, which is not worth paying again for.
+fn unfenced(answer: &str) -> &str {
+    let answer = answer.trim();
+    let fenced = answer.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    fenced.map_or(answer, |inner| inner.strip_prefix("json").unwrap_or(inner).trim())
+}
+
+/// Takes the object that was asked for, or the choice alone, whatever its case.
+fn choose(choices: &[String], answer: &str) -> Result<String, String> {
+    let json: Value = serde_json::from_str(answer).unwrap_or_default();
+    let given = json["choice"].as_str().or(json.as_str()).unwrap_or(answer);
+    let plain = |text: &str| text.trim().trim_end_matches('.').to_lowercase();
+    let exact = choices.iter().find(|choice| *choice == given);
+    let found = exact.or_else(|| choices.iter().find(|choice| plain(choice) == plain(given)));
+    found.cloned().ok_or_else(|| format!("`{given:.80}` is not one of the choices"))
+}

@@ -1,0 +1,131 @@
+//! A request, checked and with the defaults filled in.
+
+use std::sync::Arc;
+
+use super::request::{JobRequest, check_sizes, lift_max_tokens};
+use crate::domain::{Digest, Policy, Price, Spec, Terms};
+use crate::engine::library::Brief;
+use crate::engine::{Engine, Error, Result};
+use crate::input::ReadOptions;
+use crate::provider::Route;
+
+/// What to do if the same job has been asked for before.
+#[derive(Clone, Debug)]
+pub enum Repeat {
+    /// The key names one job for good, and must come with the same request.
+    Key(String),
+    /// The same request leads to the same job until that ends.
+    WhileUnfinished,
+    /// The same calls lead to the same job, however it ended and whatever the other settings are.
+    Rerun,
+    /// Start anew and reuse nothing. Later reruns find the new job.
+    Afresh,
+}
+
+impl Repeat {
+    pub fn is_run(&self) -> bool {
+        matches!(self, Self::Rerun | Self::Afresh)
+    }
+}
+
+/// A request that has passed every check that needs no input.
+#[derive(Clone)]
+pub struct JobOrder {
+    pub tenant: String,
+    pub user_id: Option<String>,
+    pub terms: Terms,
+    pub read: ReadOptions,
+    pub limit: Option<u32>,
+    pub repeat: Repeat,
+    /// If set, the input must be an OpenAI batch for this endpoint.
+    pub endpoint: Option<Route>,
+    pub(super) skip_unreadable: bool,
+    /// A setting that rules out an OpenAI batch as the input.
+    pub(super) shaping_setting: Option<String>,
+    /// What rules out any other input, such as that no model is named. A batch brings its own.
+    pub(super) unless_batch: Result<()>,
+    pub(super) policy: Arc<Policy>,
+    /// The request's own.
+    pub(super) price: Option<Price>,
+    pub(super) brief: Arc<Brief>,
+    pub(super) request: Digest,
+    /// Of just what decides the calls.
+    pub(super) calls: Digest,
+}
+
+impl JobOrder {
+    pub fn spec(&self) -> &Spec {
+        &self.brief.spec
+    }
+
+    /// For a job whose upload a worker has yet to read. One that can only be a batch has no model
+    /// until then.
+    pub(super) fn terms_before_reading(&self) -> Result<Terms> {
+        if self.endpoint.is_some() {
+            return Ok(Terms { model: String::new(), ..self.terms.clone() });
+        }
+        self.unless_batch.clone().map(|()| self.terms.clone())
+    }
+}
+
+impl Engine {
+    pub async fn check(
+        &self,
+        tenant: &str,
+        mut request: JobRequest,
+        repeat: Repeat,
+    ) -> Result<JobOrder> {
+        let digest = Digest::of(&request);
+        lift_max_tokens(&mut request)?;
+        check_sizes(&request)?;
+        let provider =
+            request.provider.clone().unwrap_or_else(|| self.setup.default_provider.clone());
+        let upstream = self.setup.upstream(&provider)?;
+        let policy = self.policy(tenant).await?;
+        let terms = self.terms(&request, &repeat)?;
+        let shaping_setting = request.shaping_setting().map(String::from);
+        let (terms, unless_batch) = match self.vet(terms.clone(), &provider, &policy) {
+            Ok(terms) => (terms, Ok(())),
+            Err(error) if shaping_setting.is_some() => return Err(error),
+            Err(error) => (terms, Err(error)),
+        };
+        let shape = request.shape()?;
+
+        let defaults = ReadOptions::default();
+        let read = ReadOptions {
+            chunk_size: request.chunk_size.unwrap_or(defaults.chunk_size),
+            encoding: request.encoding,
+        };
+        let spec = Spec {
+            provider,
+            system: request.system,
+            prompt: request.prompt,
+            reduce: request.reduce,
+            params: request.params,
+            allow_truncated: request.allow_truncated,
+            chunk_size: read.chunk_size,
+            metadata: request.metadata,
+            shape,
+        };
+        let calls = Digest::of(&(&spec, &upstream.url, &terms.model, request.max_tokens));
+        let brief = Brief::new(spec);
+        brief.check().map_err(Error::Invalid)?;
+        Ok(JobOrder {
+            tenant: tenant.to_owned(),
+            user_id: request.user_id,
+            terms,
+            read,
+            limit: request.limit,
+            repeat,
+            endpoint: None,
+            skip_unreadable: request.skip_unreadable,
+            shaping_setting,
+            unless_batch,
+            policy,
+            price: request.price,
+            brief: Arc::new(brief),
+            request: digest,
+            calls,
+        })
+    }
+}

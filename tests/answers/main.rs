@@ -1,0 +1,11 @@
+//! Output formats, checked answers, streaming and OpenAI batches, on the real binary.
+
+mod batch;
+mod choices;
+mod folders;
+mod pipes;
+mod scripted;
+mod streaming;
+#[path = "../support/mod.rs"]
+pub mod support;
+mod tables;
