@@ -12,6 +12,7 @@ mod local;
 mod logging;
 mod output;
 mod progress;
+mod remote;
 mod results;
 mod run;
 mod serve;
@@ -62,7 +63,7 @@ fn run_to_end(cli: Cli) -> Result<Exit, Stop> {
 
 async fn dispatch(Cli { config, json, command }: Cli) -> Result<Exit, Stop> {
     let settings = Settings::load(config.as_deref())?;
-    let reporter = Reporter { json, backend: settings.location() };
+    let reporter = Reporter { json, backend: api::target(&command, &settings)? };
     let steer =
         async |id, action| jobs::steer(&*connect(&settings).await?, id, action, &reporter).await;
     match command {

@@ -44,7 +44,9 @@ use self::library::Library;
 use self::limiter::Limiter;
 use self::liveness::Liveness;
 pub use self::setup::{Setup, Tuning};
-pub use self::submit::{Estimate, JobOrder, JobRequest, Prepared, Repeat, Submitted, budget};
+pub use self::submit::{
+    Estimate, JobOrder, JobRequest, Prepared, Repeat, Submitted, budget, readable,
+};
 use self::tenancy::Policies;
 pub use self::tenancy::check_tenant_name;
 pub use self::uploads::{UploadReader, UploadView, check_upload_size};

@@ -8,6 +8,7 @@ mod extract;
 mod jobs;
 mod openapi;
 mod origins;
+mod runs;
 mod submit;
 mod uploads;
 
@@ -24,6 +25,7 @@ use utoipa_axum::router::OpenApiRouter;
 use self::error::ApiError;
 pub use self::error::ErrorBody;
 pub use self::origins::{BadOrigin, Origins};
+pub use self::runs::RunRequest;
 pub use self::uploads::{NewUpload, Presigner};
 use crate::engine::Engine;
 
@@ -63,6 +65,7 @@ pub fn router(engine: Arc<Engine>, options: Options) -> Router {
     let app = Arc::new(Service { engine, options });
     let Options { is_loopback, cors_origins, path_prefix, .. } = &app.options;
     let routes = submit::routes()
+        .merge(runs::routes())
         .merge(jobs::routes())
         .merge(events::routes())
         .merge(uploads::routes())

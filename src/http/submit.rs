@@ -16,7 +16,7 @@ use super::extract::{Body, header, object, typed};
 use super::{App, Routes};
 use crate::domain::{FileId, JobId};
 use crate::engine::{Caller, JobRequest, Repeat, Submitted};
-use crate::input::{document, items};
+use crate::input::{document, items, paced};
 
 /// Up to here, splitting a body takes less time than handing it to another thread.
 const SMALL_BODY_BYTES: usize = 16 * 1024;
@@ -116,7 +116,8 @@ async fn submit(
             }
         };
     let sources = iter::once_with(open);
-    let input = if is_quick { order.prepare(sources) } else { order.prepare_aside(sources).await }?;
+    let input =
+        if is_quick { order.prepare(sources) } else { order.prepare_aside(paced(sources)).await }?;
     Ok(accepted(&app.engine.submit(&order, input).await?))
 }
 

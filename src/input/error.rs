@@ -82,6 +82,8 @@ pub enum Problem {
          genuine, convert it to text or JSONL"
     )]
     Bomb,
+    #[error("the template takes too long over this many rows; simplify it")]
+    SlowTemplate,
 }
 
 /// An [`InputError`] that still lacks its name, which the readers do not know.

@@ -4,6 +4,7 @@
 //! one line of JSON. A [`Template`] turns a row into a prompt. `docs/inputs.md` is the manual.
 
 mod archive;
+mod bundle;
 mod columns;
 mod error;
 mod extract;
@@ -11,6 +12,7 @@ mod format;
 mod json;
 mod latest;
 mod limits;
+mod pace;
 mod paths;
 mod results;
 mod source;
@@ -19,6 +21,7 @@ mod table;
 mod template;
 mod text;
 
+pub use bundle::{read_bundle, write_bundle};
 pub use columns::{Columns, Names, row_id};
 pub use error::{InputError, Problem};
 pub use extract::isolate_pdf_reading;
@@ -26,6 +29,7 @@ pub use format::has_header;
 pub use json::one_line;
 pub use latest::Latest;
 pub use limits::COLUMNS_MAX;
+pub use pace::paced;
 pub use paths::open_paths;
 pub use source::{Kind, ReadOptions, Row, Source, document, items, open_reader};
 pub use template::{Template, TemplateError};

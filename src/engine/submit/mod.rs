@@ -11,9 +11,12 @@ mod terms;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 pub use self::order::{JobOrder, Repeat};
 pub(super) use self::pager::Pager;
-pub use self::prepare::{Estimate, Prepared};
+pub use self::prepare::{Estimate, Prepared, readable};
 pub use self::request::JobRequest;
 pub use self::terms::budget;
 use super::advance::{Cause, Step};
@@ -30,6 +33,7 @@ use crate::records::{
 /// A submit may take this long. The blobs of one that has died are swept after twice that.
 const SUBMIT_TIME_MAX: Duration = Duration::from_secs(3600);
 
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Submitted {
     pub job: JobView,
     /// False if the request led to a job that was there before.

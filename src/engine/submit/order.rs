@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use super::request::{JobRequest, check_sizes, lift_max_tokens};
 use crate::domain::{Digest, Policy, Price, Spec, Terms};
 use crate::engine::library::Brief;
@@ -10,7 +13,8 @@ use crate::input::ReadOptions;
 use crate::provider::Route;
 
 /// What to do if the same job has been asked for before.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Repeat {
     /// The key names one job for good, and must come with the same request.
     Key(String),

@@ -57,23 +57,11 @@ impl JobOrder {
             estimate: Estimate::default(),
         };
         let mut spans = Vec::new();
-        let mut sources = sources.into_iter();
+        let mut sources = readable(sources.into_iter(), self.skip_unreadable);
         while reading.rows_wanted() > 0
             && let Some(source) = sources.next()
         {
-            let source = match source {
-                Ok(source) => source,
-                Err(error) if self.skip_unreadable => Source::unreadable(error),
-                Err(error) if spans.is_empty() && sources.next().is_none() => {
-                    return Err(error.into());
-                }
-                Err(error) => {
-                    return Err(Error::Invalid(format!(
-                        "{error}. To go on with the other files, give --skip-unreadable"
-                    )));
-                }
-            };
-            spans.push(reading.add_source(source)?);
+            spans.push(reading.add_source(source?)?);
         }
         if spans.is_empty() {
             return Err(Error::Invalid("the input is empty; give at least one file or row".into()));
@@ -88,6 +76,25 @@ impl JobOrder {
             estimate,
         })
     }
+}
+
+/// Deals with the files that cannot be opened: each fails alone if `skip`, or else refuses the job.
+pub fn readable(
+    mut sources: impl Iterator<Item = Result<Source, InputError>>,
+    skip: bool,
+) -> impl Iterator<Item = Result<Source>> {
+    let mut is_first = true;
+    std::iter::from_fn(move || {
+        let (source, was_first) = (sources.next()?, std::mem::take(&mut is_first));
+        Some(match source {
+            Ok(source) => Ok(source),
+            Err(error) if skip => Ok(Source::unreadable(error)),
+            Err(error) if was_first && sources.next().is_none() => Err(error.into()),
+            Err(error) => Err(Error::Invalid(format!(
+                "{error}. To go on with the other files, give --skip-unreadable"
+            ))),
+        })
+    })
 }
 
 struct Reading<'a> {

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use super::check_upload_size;
 use crate::domain::FileId;
 use crate::engine::{Engine, Error, JobOrder, Prepared, Result};
-use crate::input::{InputError, Source};
+use crate::input::{InputError, Source, paced};
 use crate::records::{PART_BYTES, Upload};
 
 /// Blocks, so it belongs on a thread that may.
@@ -41,7 +41,7 @@ impl Engine {
         let (feed, parts) = mpsc::channel(1);
         let sources = open(upload.name.clone(), UploadReader { parts, part: Bytes::new() });
         let (fed, prepared) =
-            tokio::join!(self.feed(id, &upload, feed), order.prepare_aside(sources));
+            tokio::join!(self.feed(id, &upload, feed), order.prepare_aside(paced(sources)));
         // To the reader, a fault in storage looks like the end of the file.
         fed.and(prepared)
     }

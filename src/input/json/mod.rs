@@ -11,7 +11,7 @@ use super::limits::ROW_BYTES_MAX;
 use super::source::{Row, RowReader};
 use super::text::Text;
 pub use array::Array;
-use check::check_row;
+pub use check::check_row;
 
 /// Valid JSON without its line breaks, none of which can be inside a string.
 pub fn one_line(json: &str) -> String {

@@ -1,0 +1,115 @@
+//! The client commands, through a server. They see what the key's tenant sees.
+
+mod client;
+mod follow;
+
+use std::io::{BufWriter, Seek};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reqwest::Method;
+use serde_json::json;
+
+pub use self::client::Client;
+use super::api::{Action, Api};
+use crate::domain::JobId;
+use crate::engine::{
+    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, Error, JobFilter,
+    JobList, JobRequest, JobView, Repeat, Result, ResultPage, Submitted, Updates, budget,
+    check_upload_size, readable,
+};
+use crate::http::{NewUpload, RunRequest};
+use crate::input::{ReadOptions, open_paths, write_bundle};
+
+pub struct Remote(pub Client);
+
+/// Files are read here, where their paths and folders mean something.
+async fn bundle(request: &JobRequest, inputs: &[PathBuf]) -> Result<(tokio::fs::File, u64)> {
+    let read = ReadOptions {
+        chunk_size: request.chunk_size.unwrap_or(ReadOptions::default().chunk_size),
+        encoding: request.encoding.clone(),
+    };
+    let (sources, limit) =
+        (readable(open_paths(inputs, &read), request.skip_unreadable), request.limit);
+    let write = move || {
+        let unusable =
+            |error| Error::Invalid(format!("cannot use a temporary file: {error}; set TMPDIR"));
+        let mut file = tempfile::tempfile().map_err(unusable)?;
+        write_bundle(sources, limit, BufWriter::new(&file))?;
+        let bytes = file.stream_position().map_err(unusable)?;
+        check_upload_size(bytes)?;
+        file.rewind().map_err(unusable)?;
+        Ok((file.into(), bytes))
+    };
+    let written = tokio::task::spawn_blocking(write).await;
+    written.map_err(|error| Error::Invalid(format!("reading the input failed: {error}")))?
+}
+
+/// JSON would turn a budget that is not a number into no budget at all.
+fn check_budget(usd: Option<f64>) -> Result<()> {
+    usd.map(budget).transpose().map(drop)
+}
+
+#[async_trait]
+impl Api for Remote {
+    fn engine(&self) -> Option<&Arc<Engine>> {
+        None
+    }
+
+    async fn submit(
+        &self,
+        job: JobRequest,
+        inputs: &[PathBuf],
+        repeat: Repeat,
+    ) -> Result<Submitted> {
+        check_budget(job.budget_usd)?;
+        let (file, bytes) = bundle(&job, inputs).await?;
+        let upload: NewUpload = self.0.post("/uploads", &json!({})).await?;
+        self.0.fill(&upload, file, bytes).await?;
+        self.0.post("/runs", &RunRequest { file_id: upload.file_id, repeat, job }).await
+    }
+
+    async fn job(&self, id: JobId) -> Result<JobView> {
+        self.0.get(&format!("/jobs/{id}"), &()).await
+    }
+
+    async fn jobs(&self, filter: &JobFilter) -> Result<JobList> {
+        self.0.get("/jobs", filter).await
+    }
+
+    async fn steer(&self, id: JobId, action: Action) -> Result<JobView> {
+        let to = |verb| self.0.request(Method::POST, &format!("/jobs/{id}/{verb}"));
+        let request = match action {
+            Action::Cancel => to("cancel"),
+            Action::Pause => to("pause"),
+            Action::Resume(request) => {
+                check_budget(request.budget_usd)?;
+                to("resume").json(&request)
+            }
+            Action::Retry(request) => to("retry").json(&request),
+            Action::Delete => self.0.request(Method::DELETE, &format!("/jobs/{id}")),
+        };
+        self.0.answer(request).await
+    }
+
+    async fn follow(&self, id: JobId, cursor: Cursor, deltas: bool) -> Result<Updates> {
+        Ok(follow::updates(self.0.clone(), id, cursor, deltas))
+    }
+
+    async fn summaries(&self, id: JobId, after: Option<&str>) -> Result<ResultPage> {
+        self.0.get(&format!("/jobs/{id}/summaries"), &[("after", after)]).await
+    }
+
+    async fn dead_letters(
+        &self,
+        filter: &DeadLetterFilter,
+        action: DeadLetterAction,
+    ) -> Result<DeadLetterReport> {
+        match action {
+            DeadLetterAction::List => self.0.get("/dlq", filter).await,
+            DeadLetterAction::Redrive => self.0.post("/dlq/redrive", filter).await,
+            DeadLetterAction::Purge => self.0.post("/dlq/purge", filter).await,
+        }
+    }
+}
