@@ -167,3 +167,9 @@ pub fn text(value: &Value) -> &str {
 pub fn column(items: &Value, field: &str) -> Value {
     items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
+
+/// `flags` are the tenant, and perhaps `--admin`.
+#[track_caller]
+pub fn new_key(rig: &Rig, flags: &str) -> String {
+    rig.run(&format!("keys create --tenant {flags}")).exits(0).stdout.trim().to_owned()
+}

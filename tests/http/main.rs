@@ -1,6 +1,16 @@
 //! The HTTP service, as the real binary serves it to real clients.
+//!
+//! `scripts/test-tools` installs nginx, schemathesis and the others that these tests run.
 
-pub mod client;
+mod client;
+mod commands;
+mod following;
+mod mounting;
+mod steering;
+mod streams;
 mod submitting;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod tenants;
+mod tools;
+mod uploads;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::client::{Answer, Server, text};
+use crate::client::{Answer, Server, new_key, text};
 use crate::support::{KEY, Rig};
 
 crate::on_each_back_end!(
@@ -151,13 +151,13 @@ fn an_acknowledged_job_survives_kill_9(rig: Rig) {
 
 fn logs_name_jobs_and_hold_no_prompt_or_key(mut rig: Rig) {
     rig.set("PROMPTMILL_LOG", "promptmill=trace");
-    let key = rig.run("keys create --tenant acme").exits(0).stdout;
+    let key = new_key(&rig, "acme");
     let server = Server::start(&rig);
-    let client = server.key(key.trim());
+    let client = server.key(&key);
     let job = client.at_rest(&client.submit_items(&["private words", "private <<status:400>>"]));
 
     let log = server.process.stderr();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(lines.iter().any(|line| line["job_id"] == job["job_id"]), "{log}");
-    assert!(["private", KEY, key.trim()].iter().all(|secret| !log.contains(secret)), "{log}");
+    assert!(["private", KEY, &key].iter().all(|secret| !log.contains(secret)), "{log}");
 }

@@ -1,0 +1,92 @@
+//! The router as a library, mounted as a function behind a gateway would mount it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use promptmill::config::Settings;
+use promptmill::domain::Timestamp;
+use promptmill::engine::Engine;
+use promptmill::http::{Options, Presigner, router};
+use promptmill::ports::{Clock, Dice, PortResult, Ports};
+use serde_json::json;
+
+use crate::client::{Client, block_on, new_key, text};
+use crate::streams::Transport;
+use crate::support::Rig;
+
+/// Its "URL" is the blob's name, which the test then writes as a client of S3 would.
+struct BlobNames;
+
+#[async_trait]
+impl Presigner for BlobNames {
+    async fn put_url(&self, blob: &str, _: Duration) -> PortResult<String> {
+        Ok(blob.to_owned())
+    }
+}
+
+fn mount(rig: &Rig) -> (Client, Ports, Arc<Engine>) {
+    let settings = Settings {
+        data_dir: Some(rig.path("data")),
+        model: Some("mock".into()),
+        ..Settings::default()
+    };
+    let options = Options {
+        path_prefix: Some("/Prod".into()),
+        hold_time_max: Some(Duration::from_millis(200)),
+        presigner: Some(Arc::new(BlobNames)),
+        ..Options::default()
+    };
+    block_on(async {
+        let ports = settings.ports().await.unwrap();
+        let engine = settings.engine_on(&ports);
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = Client::of(&format!("http://{}/Prod", listener.local_addr().unwrap()));
+        tokio::spawn(axum::serve(listener, router(engine.clone(), options)).into_future());
+        (client, ports, engine)
+    })
+}
+
+#[test]
+fn it_needs_a_key_from_the_start_and_holds_no_request_for_long() {
+    let rig = Rig::embedded();
+    let (client, ..) = mount(&rig);
+    client.call("GET /jobs").refuses(401, "API key");
+    client.call("GET /nowhere").refuses(404, "no such route");
+    Client::of(client.url.trim_end_matches("/Prod")).get("/healthz");
+
+    let client = client.key(&new_key(&rig, "a"));
+    let job = client.submit_items(&["a"]);
+    assert_eq!(client.get(&format!("{job}?wait=3600"))["state"], "queued");
+    assert!(Transport::Sse.open(&client, &job, "", None).all(|event| event["event"] == "progress"));
+}
+
+#[test]
+fn an_upload_is_read_from_one_blob_and_swept_when_it_expires() {
+    let rig = Rig::embedded();
+    let (client, ports, engine) = mount(&rig);
+    let client = client.key(&new_key(&rig, "a"));
+    let upload = client.call("POST /uploads").is(200);
+    let (blob, body) = (text(&upload["upload_url"]), json!({"file_id": upload["file_id"]}));
+    client.post("/jobs", &body).refuses(400, "no content");
+
+    let row = |prompt| format!("{}\n", json!({"prompt": prompt, "filler": "x".repeat(1_500_000)}));
+    block_on(ports.blobs.put(blob, ["a", "b", "c"].map(row).concat().into())).unwrap();
+    let (job, worker) = (client.submit(&body), rig.start("worker"));
+    let done = client.job_when(&job, "it has ended", |job| job["ended_at"].is_string());
+    assert_eq!(done["result"]["summary"], "a\nb\nc");
+    drop(worker);
+
+    for (days, is_kept) in [(6, true), (8, false)] {
+        block_on(async {
+            let time = Timestamp::from(jiff::Timestamp::now()) + Duration::from_secs(days * 86_400);
+            let clock = Clock::Virtual { time, instant: tokio::time::Instant::now() };
+            Engine::new(&ports, engine.setup().clone(), clock, Dice::default())
+                .sweep()
+                .await
+                .unwrap();
+            assert_eq!(ports.blobs.get(blob, Some(0..1)).await.unwrap().is_some(), is_kept);
+        });
+    }
+    client.post("/jobs", &body).refuses(404, "expired");
+}

@@ -1,0 +1,119 @@
+//! Other people's programs against the server: nginx, schemathesis, and the examples' clients.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use axum::response::Html;
+use axum::routing::get;
+use serde_json::json;
+
+use crate::client::{Client, Server, block_on, new_key, text};
+use crate::streams::TRANSPORTS;
+use crate::support::{Rig, until};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The folder of the Python tools, once all tools are installed.
+static TOOLS: LazyLock<String> = LazyLock::new(|| {
+    let script = Command::new(format!("{ROOT}/scripts/test-tools"))
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
+    assert!(script.status.success(), "scripts/test-tools failed");
+    format!("{}/bin", String::from_utf8(script.stdout).unwrap().trim())
+});
+
+crate::on_each_back_end!(
+    events_pass_through_nginx_as_they_happen,
+    the_service_keeps_to_its_openapi_document,
+    the_curl_and_python_examples_work,
+    the_browser_example_shows_results_in_order,
+);
+
+fn start_with_key(rig: &mut Rig, flags: &str) -> (Server, String) {
+    LazyLock::force(&TOOLS);
+    let (key, server) = (new_key(rig, flags), Server::start(rig));
+    rig.set("PROMPTMILL_URL", &server.url);
+    rig.set("PROMPTMILL_API_KEY", &key);
+    (server, key)
+}
+
+fn events_pass_through_nginx_as_they_happen(mut rig: Rig) {
+    let (server, key) = start_with_key(&mut rig, "a");
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let location =
+        include_str!("../../examples/http/nginx.conf").replace("127.0.0.1:8700", server.address());
+    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|name| format!("{name}_temp_path .;"));
+    let config = format!(
+        "daemon off; master_process off; pid nginx.pid; events {{}}
+         http {{ access_log off; gzip on; {} server {{ listen {address}; {location} }} }}",
+        folders.concat()
+    );
+    rig.write("nginx.conf", config);
+    let _nginx = rig.shell(r#"PATH=$PATH:/usr/sbin exec nginx -e stderr -p "$PWD" -c nginx.conf"#);
+    until("nginx listens", || TcpStream::connect(address).is_ok());
+
+    let client = Client::of(&format!("http://{address}")).key(&key);
+    assert!(text(&client.call("POST /uploads").is(200)["upload_url"]).starts_with(&client.url));
+    let job = client.submit_items(&["a", "<<hold>>"]);
+    let token =
+        format!("token={}", text(&client.call(&format!("POST {job}/token")).is(200)["token"]));
+    // The job cannot end meanwhile, so nothing that a proxy held back would ever arrive.
+    let mut streams = TRANSPORTS.map(|transport| transport.open(&client, &job, &token, None));
+    for events in &mut streams {
+        assert_eq!(events.results(1).0, [0]);
+        assert!(events.any(|event| event["event"].is_null()), "no keep-alive came");
+    }
+    rig.provider.release();
+    assert_eq!(streams.map(|events| events.rest().0), [[1], [1]]);
+}
+
+fn the_service_keeps_to_its_openapi_document(mut rig: Rig) {
+    let (server, key) = start_with_key(&mut rig, "a --admin");
+    let client = server.key(&key);
+    let job =
+        client.submit(&json!({"items": ["a", {"prompt": "<<status:400>>"}], "reduce": "{{text}}"}));
+    rig.set("JOB_ID", text(&client.at_rest(&job)["job_id"]));
+    let mut command = rig.program(&format!("{}/schemathesis", *TOOLS));
+    command.args(["--config-file", &format!("{ROOT}/tests/http/schemathesis.toml"), "run"]);
+    let checked = rig.spawn(command.arg(format!("{}/openapi.json", server.url))).wait();
+    assert_eq!(checked.code, Some(0), "{}{}", checked.stdout, checked.stderr);
+}
+
+fn the_curl_and_python_examples_work(mut rig: Rig) {
+    let _server = start_with_key(&mut rig, "a");
+    rig.write("my \"rows\".csv", "prompt\nfirst\nsecond\n");
+    let mut curl = rig.program(&format!("{ROOT}/examples/http/summarize.sh"));
+    assert_eq!(rig.spawn(curl.arg("my \"rows\".csv")).wait().exits(0).lines(), ["first", "second"]);
+
+    let mut python = rig.program(&format!("{}/python", *TOOLS));
+    python.args([&format!("{ROOT}/examples/http/follow.py"), "a <<sleep:200>>", "b"]);
+    assert_eq!(rig.spawn(&mut python).wait().exits(0).lines(), ["0 a <<sleep:200>>", "1 b"]);
+}
+
+fn the_browser_example_shows_results_in_order(mut rig: Rig) {
+    let site = block_on(async {
+        let page = get(async || Html(include_str!("../../examples/http/page.html")));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let site = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().route("/", page)).into_future());
+        site
+    });
+    rig.set("PROMPTMILL_CORS_ORIGINS", &site);
+    let (server, key) = start_with_key(&mut rig, "a");
+    let client = server.key(&key);
+    let job = client.submit_items(&["first <<sleep:500>>", "<b>second</b>"]);
+    let token = client.call(&format!("POST {job}/token")).is(200)["token"].clone();
+
+    let page = format!(
+        "{site}/#server={}&job={}&token={}",
+        server.url,
+        &job["/jobs/".len()..],
+        text(&token)
+    );
+    let mut browser = rig.program(&format!("{}/python", *TOOLS));
+    let shown = rig.spawn(browser.args([&format!("{ROOT}/tests/http/browse.py"), &page])).wait();
+    assert_eq!(shown.exits(0).lines(), ["first <<sleep:500>>", "<b>second</b>"]);
+}
