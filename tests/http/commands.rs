@@ -43,6 +43,9 @@ fn run_prints_and_exits_as_it_does_locally(mut rig: Rig) {
         ("notes --limit 0", 2),
         ("notes --budget nan", 2),
         ("broken.jsonl", 2),
+        ("notes/b.txt --stream", 0),
+        ("notes/b.txt missing.txt", 2),
+        ("notes/b.txt missing.txt --skip-unreadable --format jsonl", 1),
         ("missing.txt", 2),
     ];
     for (words, exit) in runs {

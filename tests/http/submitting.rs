@@ -14,6 +14,7 @@ crate::on_each_back_end!(
     without_a_key_a_repeat_is_a_new_job_once_the_first_has_ended,
     only_the_same_request_is_reused,
     bad_input_is_refused_and_nothing_is_stored,
+    a_slow_template_over_many_rows_is_refused,
     an_acknowledged_job_survives_kill_9,
     logs_name_jobs_and_hold_no_prompt_or_key,
 );
@@ -136,6 +137,14 @@ fn bad_input_is_refused_and_nothing_is_stored(rig: Rig) {
     server.call("PUT /jobs").refuses(405, "method");
     assert_eq!(server.get("/jobs")["jobs"], json!([]));
     assert_eq!(rig.provider.ledger().calls(), 0);
+}
+
+fn a_slow_template_over_many_rows_is_refused(rig: Rig) {
+    let server = Server::without_worker(&rig);
+    let prompt = "{% for a in range(200) %}{% for b in range(200) %}{% endfor %}{% endfor %}{{a}}";
+    let body = |rows| json!({"items": vec![json!({"a": 1}); rows], "prompt": prompt});
+    server.submit(&body(1));
+    server.post("/jobs", &body(100_000)).refuses(400, "takes too long");
 }
 
 fn an_acknowledged_job_survives_kill_9(rig: Rig) {

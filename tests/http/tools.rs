@@ -78,7 +78,10 @@ fn the_service_keeps_to_its_openapi_document(mut rig: Rig) {
     rig.set("JOB_ID", text(&client.at_rest(&job)["job_id"]));
     let mut command = rig.program(&format!("{}/schemathesis", *TOOLS));
     command.args(["--config-file", &format!("{ROOT}/tests/http/schemathesis.toml"), "run"]);
-    let checked = rig.spawn(command.arg(format!("{}/openapi.json", server.url))).wait();
+    let mut checking = rig.spawn(command.arg(format!("{}/openapi.json", server.url)));
+    // Its own time-outs bound it, and on a busy machine it outlasts the rig's patience.
+    checking.child.wait().unwrap();
+    let checked = checking.wait();
     assert_eq!(checked.code, Some(0), "{}{}", checked.stdout, checked.stderr);
 }
 
