@@ -86,6 +86,8 @@ pub enum Command {
     /// Limit what a tenant may do
     #[command(subcommand)]
     Tenants(TenantsCommand),
+    /// Create the AWS table, queues and bucket, where no stack was deployed
+    Init,
 }
 
 #[derive(Args)]

@@ -5,6 +5,7 @@ mod args;
 mod dead_letters;
 mod dry_run;
 mod exit;
+mod init;
 mod job_args;
 mod jobs;
 mod keys;
@@ -89,6 +90,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<Exit, Stop> {
             dead_letters::run(&*connect(&settings).await?, command, &reporter).await
         }
         Command::Keys(command) => keys::run(&settings, command, &reporter).await,
+        Command::Init => init::run(&settings, &reporter).await,
         Command::Tenants(command) => tenants::run(&settings, command, &reporter).await,
     }
 }

@@ -11,7 +11,7 @@ use super::args::WorkerArgs;
 use super::exit::{Exit, Stop};
 use super::signals::on_interrupt;
 use super::worker::enlist;
-use crate::config::Settings;
+use crate::config::{Settings, Storage};
 use crate::http::{self, Options, Origins};
 
 /// The usual 128 drops connections when many clients come back at once, as after a restart.
@@ -39,7 +39,8 @@ pub async fn serve(settings: &Settings, args: &ServeArgs) -> Result<Exit, Stop> 
     let stopping = on_interrupt()?;
     let cors_origins =
         Origins::parse(&settings.cors_origins).map_err(|error| Stop::usage(error.to_string()))?;
-    let (engine, is_loopback) = (settings.open().await?, args.listen.ip().is_loopback());
+    let Storage { ports, presigner } = settings.storage().await?;
+    let (engine, is_loopback) = (settings.engine_on(&ports), args.listen.ip().is_loopback());
     if !is_loopback && !engine.has_keys().await? {
         return Err(Stop::usage(format!(
             "without API keys, anyone who can reach {} could spend your money; make one with `promptmill keys create --tenant NAME`, or listen on 127.0.0.1",
@@ -55,8 +56,13 @@ pub async fn serve(settings: &Settings, args: &ServeArgs) -> Result<Exit, Stop> 
     let worker = if args.no_worker { None } else { Some(enlist(&engine, &args.worker).await?) };
     engine.expect_readers();
 
-    let options =
-        Options { is_loopback, cors_origins, stopping: stopping.clone(), ..Options::default() };
+    let options = Options {
+        is_loopback,
+        cors_origins,
+        presigner,
+        stopping: stopping.clone(),
+        ..Options::default()
+    };
     // Otherwise an event can wait 40 ms for the one before it to be acknowledged.
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     let server = axum::serve(listener, http::router(engine.clone(), options))

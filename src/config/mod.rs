@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::providers::ProviderSettings;
+pub use self::wiring::Storage;
 
 const DEFAULT_FILE: &str = "promptmill.toml";
 

@@ -4,10 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Backend, Settings};
+#[cfg(feature = "aws")]
+use crate::backend::aws::Stack;
 use crate::backend::embedded;
 use crate::domain::QUEUES;
 use crate::engine::{Engine, Setup, Tuning};
-use crate::ports::{Clock, Dice, PortError, PortResult, Ports};
+use crate::ports::{Clock, Dice, PortError, PortResult, Ports, Presigner};
+
+/// An open back end.
+pub struct Storage {
+    pub ports: Ports,
+    /// If clients can upload straight to it.
+    pub presigner: Option<Arc<dyn Presigner>>,
+}
 
 impl Settings {
     pub async fn open(&self) -> PortResult<Arc<Engine>> {
@@ -30,11 +39,38 @@ impl Settings {
     }
 
     pub async fn ports(&self) -> PortResult<Ports> {
+        Ok(self.storage().await?.ports)
+    }
+
+    pub async fn storage(&self) -> PortResult<Storage> {
         match self.backend {
-            Backend::Embedded => embedded::open(&self.data_dir()?),
+            Backend::Embedded => {
+                Ok(Storage { ports: embedded::open(&self.data_dir()?)?, presigner: None })
+            }
+            #[cfg(feature = "aws")]
+            Backend::Aws => {
+                let stack = Stack::from_env(&self.stack).await?;
+                Ok(Storage { ports: stack.ports(), presigner: Some(Arc::new(stack)) })
+            }
+            #[cfg(not(feature = "aws"))]
             Backend::Aws => Err(PortError::Unusable(
                 "this build has no AWS back end; build promptmill with its default features".into(),
             )),
+        }
+    }
+
+    /// Creates whatever the back end lacks.
+    pub async fn provision(&self) -> PortResult<()> {
+        match self.backend {
+            #[cfg(feature = "aws")]
+            Backend::Aws => {
+                let stack = Stack::from_env(&self.stack).await?;
+                stack.create().await?;
+                stack
+                    .create_queues(&self.queues.iter().map(String::as_str).collect::<Vec<_>>())
+                    .await
+            }
+            _ => self.storage().await.map(drop),
         }
     }
 

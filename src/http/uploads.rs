@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{OriginalUri, State};
@@ -18,17 +17,10 @@ use super::extract::{Fields, header};
 use super::{App, Routes};
 use crate::domain::FileId;
 use crate::engine::{Caller, Error, UploadView, check_upload_size};
-use crate::ports::PortResult;
+pub use crate::ports::Presigner;
 use crate::records::{Right, whole_blob};
 
 const URL_LASTS: Duration = Duration::from_secs(3600);
-
-/// Storage that clients can write to directly.
-#[async_trait]
-pub trait Presigner: Send + Sync {
-    /// A URL to which a PUT, with no other credentials, writes the blob of this name.
-    async fn put_url(&self, blob: &str, lasts: Duration) -> PortResult<String>;
-}
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(begin_upload)).routes(routes!(fill_upload, delete_upload))

@@ -1,4 +1,5 @@
 use std::ops::Range;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,4 +15,11 @@ pub trait Blobs: Send + Sync {
     async fn get(&self, name: &str, range: Option<Range<u64>>) -> PortResult<Option<Bytes>>;
 
     async fn delete_prefix(&self, prefix: &str) -> PortResult<()>;
+}
+
+/// Storage that clients can write to directly.
+#[async_trait]
+pub trait Presigner: Send + Sync {
+    /// A URL to which a PUT, with no other credentials, writes the blob of this name.
+    async fn put_url(&self, blob: &str, lasts: Duration) -> PortResult<String>;
 }

@@ -1,5 +1,7 @@
 //! What the end-to-end tests share. Include it with `#[path = "../support/mod.rs"] pub mod support;`.
 
+#[cfg(feature = "aws")]
+pub mod aws;
 mod process;
 mod provider;
 mod rig;
@@ -41,6 +43,8 @@ pub fn prompts(count: usize) -> Vec<String> {
 macro_rules! on_each_back_end {
     ($($test:ident),+ $(,)?) => {
         $crate::on_each_back_end!(@on embedded: $($test),+);
+        #[cfg(feature = "aws")]
+        $crate::on_each_back_end!(@on aws: $($test),+);
     };
     (@on $back_end:ident: $($test:ident),+) => {
         mod $back_end {

@@ -9,6 +9,8 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+#[cfg(feature = "aws")]
+use super::aws::TestStack;
 use super::{Finished, MockProvider, Running, eventually};
 
 /// The provider's key, which must never turn up in any output or file.
@@ -18,6 +20,8 @@ pub struct Rig {
     pub provider: MockProvider,
     /// The processes' whole environment.
     pub env: BTreeMap<String, String>,
+    #[cfg(feature = "aws")]
+    pub stack: Option<TestStack>,
     dir: TempDir,
     started: Cell<usize>,
 }
@@ -35,7 +39,31 @@ impl Rig {
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ];
         let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        Self { provider, env, dir, started: Cell::new(0) }
+        Self {
+            provider,
+            env,
+            #[cfg(feature = "aws")]
+            stack: None,
+            dir,
+            started: Cell::new(0),
+        }
+    }
+
+    /// On a stack of its own, which `promptmill init` has made on the emulator.
+    #[cfg(feature = "aws")]
+    pub fn aws() -> Self {
+        let rig = Self::before_deployment();
+        rig.run("init").exits(0);
+        rig
+    }
+
+    /// Pointed at a stack that does not exist yet.
+    #[cfg(feature = "aws")]
+    pub fn before_deployment() -> Self {
+        let (mut rig, stack) = (Self::embedded(), TestStack::absent());
+        stack.variables().into_iter().for_each(|(name, value)| rig.set(name, value));
+        rig.stack = Some(stack);
+        rig
     }
 
     pub fn set(&mut self, name: &str, value: &str) {

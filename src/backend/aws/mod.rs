@@ -12,6 +12,7 @@ mod store;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use aws_config::ConfigLoader;
 
 use self::blobs::Bucket;
@@ -19,20 +20,10 @@ use self::client::Clients;
 use self::queue::Queues;
 use self::resources::Names;
 use self::store::Table;
-use crate::ports::{PortResult, Ports};
+use crate::ports::{PortResult, Ports, Presigner};
 
 /// Names the bucket outright, which saves asking SQS for the account that the usual name includes.
 pub const BUCKET_VARIABLE: &str = "PROMPTMILL_BUCKET";
-
-/// The ports of the stack called `stack`. Nothing is sent until one of them is used.
-pub async fn open(stack: &str) -> PortResult<Ports> {
-    Ok(Stack::from_env(stack).await?.ports())
-}
-
-/// Creates whatever the stack called `stack` lacks.
-pub async fn init(stack: &str) -> PortResult<()> {
-    Stack::from_env(stack).await?.create().await
-}
 
 /// One deployment's table, queues and bucket, whether or not they exist yet.
 #[derive(Clone)]
@@ -43,7 +34,7 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// Finds the region, credentials and endpoint where every AWS tool does.
+    /// Finds the region, credentials and endpoint where every AWS tool does. Nothing is sent yet.
     pub async fn from_env(name: &str) -> PortResult<Self> {
         let bucket = std::env::var(BUCKET_VARIABLE).ok().filter(|bucket| !bucket.is_empty());
         Self::new(name, bucket, aws_config::from_env()).await
@@ -62,10 +53,12 @@ impl Stack {
     pub fn ports(&self) -> Ports {
         Ports { queue: self.queues.clone(), store: self.table.clone(), blobs: self.bucket.clone() }
     }
+}
 
-    /// A URL to which anyone may PUT the blob `name`, with no headers, for `valid_for` (a week at
-    /// most) or until the credentials that signed it expire.
-    pub async fn presign_put(&self, name: &str, valid_for: Duration) -> PortResult<String> {
-        self.bucket.presign_put(name, valid_for).await
+/// A URL lasts a week at most, and no longer than the credentials that signed it.
+#[async_trait]
+impl Presigner for Stack {
+    async fn put_url(&self, blob: &str, lasts: Duration) -> PortResult<String> {
+        self.bucket.presign_put(blob, lasts).await
     }
 }

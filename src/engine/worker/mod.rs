@@ -42,6 +42,7 @@ pub struct WorkerOptions {
     pub lease: Duration,
     /// How long calls in flight may go on once the worker is told to stop.
     pub grace: Duration,
+    /// SQS cannot end a poll early, so an idle worker may take this long to stop.
     pub long_poll: Duration,
     /// A job whose owner is waiting on the spot: it pauses when an outage looks hopeless.
     pub watched_job: Option<JobId>,
@@ -54,7 +55,7 @@ impl Default for WorkerOptions {
             slots: 256,
             lease: Duration::from_secs(30),
             grace: Duration::from_secs(25),
-            long_poll: Duration::from_secs(20),
+            long_poll: Duration::from_secs(4),
             watched_job: None,
         }
     }

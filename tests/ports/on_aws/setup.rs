@@ -6,10 +6,10 @@ use aws_sdk_dynamodb::types::{
     ScalarAttributeType,
 };
 use aws_sdk_sqs::types::QueueAttributeName::{self, MessageRetentionPeriod, RedrivePolicy};
+use promptmill::backend::aws::Stack;
 use promptmill::backend::aws::resources::{MAX_RECEIVE_COUNT, Names, WORK_QUEUES};
-use promptmill::backend::aws::{self, Stack};
-use promptmill::ports::DEAD_LETTER_QUEUE;
 use promptmill::ports::Expect::Absent;
+use promptmill::ports::{DEAD_LETTER_QUEUE, Presigner};
 use serde_json::{Value, json};
 
 use super::errors::assert_unusable;
@@ -42,13 +42,13 @@ impl RawQueue {
 #[tokio::test]
 async fn init_and_open_follow_the_environment_and_init_may_be_repeated() {
     let (endpoint, name) = (Endpoint::ministack(), unique_stack_name());
-    aws::init(&name).await.unwrap();
-    let ports = aws::open(&name).await.unwrap();
+    Stack::from_env(&name).await.unwrap().create().await.unwrap();
+    let ports = Stack::from_env(&name).await.unwrap().ports();
     apply(&*ports.store, puts(1, Absent)).await;
     ports.queue.send(QUEUE, messages(1)).await.unwrap();
     ports.blobs.put("name", noise(1, 10)).await.unwrap();
 
-    aws::init(&name).await.unwrap();
+    Stack::from_env(&name).await.unwrap().create().await.unwrap();
     let ports = endpoint.stack(&name).await.ports();
     assert_holds_puts(&*ports.store, 1).await;
     assert_eq!(depth(&*ports.queue).await, (1, 0));
@@ -167,14 +167,14 @@ async fn a_presigned_url_takes_a_plain_put() {
         let stack = Stack::new("no-queues", Some(bucket.clone()), endpoint.config()).await.unwrap();
         stack.create_bucket().await.unwrap();
 
-        let url = stack.presign_put("uploads/a file", HOUR).await.unwrap();
+        let url = stack.put_url("uploads/a file", HOUR).await.unwrap();
         assert!(url.starts_with(&format!("{}/{bucket}/uploads/", endpoint.url())), "{url}");
         // S3 would hold the uploader to any other signed header, and to a checksum.
         assert!(url.contains("X-Amz-SignedHeaders=host&") && !url.contains("checksum"), "{url}");
         http.put(url).body(noise(1, 1000)).send().await.unwrap().error_for_status().unwrap();
         assert_eq!(stack.ports().blobs.get("uploads/a file", None).await, Ok(Some(noise(1, 1000))));
 
-        assert_unusable(stack.presign_put("name", 8 * 24 * HOUR).await, &["a week at most"]);
+        assert_unusable(stack.put_url("name", 8 * 24 * HOUR).await, &["a week at most"]);
     }
 }
 

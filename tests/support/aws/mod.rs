@@ -42,12 +42,15 @@ impl TestStack {
         self.proxy.endpoint().stack(&self.name).await
     }
 
-    /// What points a child process at this stack. It inherits its dummy keys.
-    pub fn variables(&self) -> [(&'static str, &str); 3] {
+    /// What points a child process at this stack.
+    pub fn variables(&self) -> [(&'static str, &str); 6] {
         [
             ("PROMPTMILL_BACKEND", "aws"),
             ("PROMPTMILL_STACK", &self.name),
             ("AWS_ENDPOINT_URL", self.proxy.endpoint().url()),
+            ("AWS_REGION", "us-east-1"),
+            ("AWS_ACCESS_KEY_ID", "test"),
+            ("AWS_SECRET_ACCESS_KEY", "test"),
         ]
     }
 }
