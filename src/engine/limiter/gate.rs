@@ -54,6 +54,8 @@ pub(super) struct GateState {
     /// Until then, no call starts: this process has seen trouble that the store may not know of.
     pub shut_until: Timestamp,
     pub last_answer: Option<Timestamp>,
+    /// Calls refused for a bad key or the like, so far.
+    pub blocks: u64,
 }
 
 pub(super) struct Waiter {
@@ -86,6 +88,7 @@ impl Gate {
             open_until: Timestamp(0),
             shut_until: Timestamp(0),
             last_answer: None,
+            blocks: 0,
         };
         Self {
             key,
@@ -136,7 +139,7 @@ impl Gate {
 
     pub(super) fn permit(self: &Arc<Self>, state: &mut GateState, tokens: u64) -> Permit {
         state.in_flight += 1;
-        Permit { gate: self.clone(), reserved: tokens, used: 0 }
+        Permit { gate: self.clone(), reserved: tokens, used: 0, blocks_before: state.blocks }
     }
 
     /// Has the pump look at the gate, starting it if need be.
@@ -169,9 +172,16 @@ pub struct Permit {
     pub(super) gate: Arc<Gate>,
     pub(super) reserved: u64,
     pub(super) used: u64,
+    blocks_before: u64,
 }
 
 impl Permit {
+    /// Whether a call has been blocked since it was granted. While claims are being written to a
+    /// remote store, the ramp widens on the strength of calls that have not gone out yet.
+    pub fn is_revoked(&self) -> bool {
+        self.gate.state.lock().blocks != self.blocks_before
+    }
+
     /// False if trouble has turned up since it was granted.
     pub fn still_holds(&self) -> bool {
         let state = self.gate.state.lock();

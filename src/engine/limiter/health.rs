@@ -75,6 +75,7 @@ impl Gate {
             }
             Outcome::Blocked(_) => {
                 state.shut_until = now + SHUT_AFTER_BLOCK;
+                state.blocks += 1;
                 state.ramp.restart();
             }
             Outcome::Transient { .. } | Outcome::Permanent { .. } => {}
