@@ -75,10 +75,10 @@ pub struct Engine {
 impl Engine {
     pub fn new(ports: &Ports, setup: Setup, clock: Clock, dice: Dice) -> Arc<Self> {
         Arc::new(Self {
-            setup,
             clock,
             records: Records::new(ports, dice.clone()),
-            mail: Mail::new(ports.queue.clone()),
+            mail: Mail::new(ports.queue.clone(), setup.tuning.delete_linger),
+            setup,
             board: Board::default(),
             library: Library::default(),
             limiter: Limiter::default(),

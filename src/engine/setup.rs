@@ -15,6 +15,8 @@ pub struct Tuning {
     pub send_patience: Duration,
     /// The least time between two writes to a record that a fleet contends for.
     pub write_spacing: Duration,
+    /// How long finished messages gather, to be deleted in full batches.
+    pub delete_linger: Duration,
     /// Whether a queue exists as soon as it is named.
     pub has_private_queues: bool,
 }
@@ -26,6 +28,7 @@ impl Tuning {
         sweep_interval: Duration::from_millis(200),
         send_patience: Duration::from_millis(600),
         write_spacing: Duration::ZERO,
+        delete_linger: Duration::ZERO,
         has_private_queues: true,
     };
 
@@ -35,6 +38,7 @@ impl Tuning {
         sweep_interval: Duration::from_secs(3),
         send_patience: Duration::from_secs(10),
         write_spacing: Duration::from_millis(50),
+        delete_linger: Duration::from_millis(400),
         has_private_queues: false,
     };
 }

@@ -1,6 +1,7 @@
 //! Lets each chunk's task read as if it were alone, while the ports see batches.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -16,6 +17,7 @@ pub struct Batcher<I, O>(Arc<Shared<I, O>>);
 
 struct Shared<I, O> {
     call: Box<Call<I, O>>,
+    linger: Duration,
     /// `None` while no task is draining.
     gathered: Mutex<Option<Batch<I, O>>>,
 }
@@ -37,7 +39,19 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
     where
         F: Future<Output = PortResult<Vec<O>>> + Send + 'static,
     {
+        Self::lingering(Duration::ZERO, call)
+    }
+
+    /// Gathers for `linger` before each call.
+    pub fn lingering<F>(
+        linger: Duration,
+        call: impl Fn(Vec<I>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = PortResult<Vec<O>>> + Send + 'static,
+    {
         Self(Arc::new(Shared {
+            linger,
             call: Box::new(move |items| call(items).boxed()),
             gathered: Mutex::new(None),
         }))
@@ -63,6 +77,9 @@ impl<I, O> Shared<I, O> {
         loop {
             // Tasks that are ready to run join this batch instead of waiting for the next.
             tokio::task::yield_now().await;
+            if !self.linger.is_zero() {
+                tokio::time::sleep(self.linger).await;
+            }
             let Some(Batch { items, callers }) = self.take() else { return };
             match (self.call)(items).await {
                 Ok(outputs) => {

@@ -27,12 +27,12 @@ pub struct Mail {
 }
 
 impl Mail {
-    pub fn new(queue: Arc<dyn Queue>) -> Self {
+    pub fn new(queue: Arc<dyn Queue>, delete_linger: Duration) -> Self {
         Self {
-            sends: per_queue(queue.clone(), |port, name, batch| async move {
+            sends: per_queue(queue.clone(), Duration::ZERO, |port, name, batch| async move {
                 port.send(&name, batch).await
             }),
-            deletes: per_queue(queue.clone(), |port, name, batch| async move {
+            deletes: per_queue(queue.clone(), delete_linger, |port, name, batch| async move {
                 port.delete(&name, batch).await
             }),
             queue,
@@ -73,9 +73,10 @@ impl Mail {
 /// A batcher that makes one call for each queue named in a batch.
 fn per_queue<T: Send + 'static, F: Future<Output = PortResult<()>> + Send + 'static>(
     port: Arc<dyn Queue>,
+    linger: Duration,
     call: fn(Arc<dyn Queue>, String, Vec<T>) -> F,
 ) -> Batcher<(String, Vec<T>), ()> {
-    Batcher::new(move |requests: Vec<(String, Vec<T>)>| {
+    Batcher::lingering(linger, move |requests: Vec<(String, Vec<T>)>| {
         let done = vec![(); requests.len()];
         let mut batches = BTreeMap::<String, Vec<T>>::new();
         for (name, items) in requests {
