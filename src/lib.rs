@@ -9,6 +9,8 @@ pub mod domain;
 pub mod engine;
 pub mod http;
 pub mod input;
+#[cfg(feature = "aws")]
+pub mod lambda;
 pub mod ports;
 pub mod provider;
 pub mod records;

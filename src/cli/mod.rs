@@ -10,7 +10,6 @@ mod job_args;
 mod jobs;
 mod keys;
 mod local;
-mod logging;
 mod output;
 mod progress;
 mod remote;
@@ -30,11 +29,10 @@ use self::api::{Action, connect};
 use self::args::{Cli, Command};
 use self::exit::{Exit, Stop};
 use self::terminal::{Reporter, note};
-use crate::config::Settings;
+use crate::config::{Settings, logging};
 use crate::engine::RetryRequest;
 
 pub fn main() -> ExitCode {
-    crate::input::isolate_pdf_reading();
     let cli = Cli::parse();
     logging::start(matches!(cli.command, Command::Worker(_) | Command::Serve(_)));
     // Each call in flight is a socket, and the usual soft limit is 1,024 or less.

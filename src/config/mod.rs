@@ -1,5 +1,6 @@
 //! Settings, from `PROMPTMILL_*` variables and then `promptmill.toml`, and the engine they make.
 
+pub mod logging;
 mod providers;
 mod wiring;
 
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::providers::ProviderSettings;
 pub use self::wiring::Storage;
 
-const DEFAULT_FILE: &str = "promptmill.toml";
+pub const SETTINGS_FILE: &str = "promptmill.toml";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -68,7 +69,7 @@ pub struct SettingsError(String);
 impl Settings {
     /// Without a `file`, `promptmill.toml` in the working directory is read if it is there.
     pub fn load(file: Option<&Path>) -> Result<Self, SettingsError> {
-        let default_file = Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists());
+        let default_file = Some(Path::new(SETTINGS_FILE)).filter(|file| file.exists());
         let settings = file.or(default_file).map(Self::read).transpose()?.unwrap_or_default();
         let settings = settings.with_variables()?;
         settings.check()?;
@@ -122,6 +123,9 @@ impl Settings {
         self.providers.iter().try_for_each(|(name, provider)| provider.check(name))
     }
 }
+
+/// Looks up a provider's key or address by the name of its variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// An empty variable counts as unset.
 pub fn variable(name: &str) -> Option<String> {

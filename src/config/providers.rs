@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Settings, SettingsError, variable};
+use super::{Settings, SettingsError, Variables};
 use crate::domain::{Digest, Price, Rates};
 use crate::engine::{Upstream, Upstreams};
 use crate::provider::{Endpoint, Kind, Options};
@@ -68,7 +68,7 @@ impl ProviderSettings {
         }
     }
 
-    fn upstream(&self, name: &str) -> Upstream {
+    fn upstream(&self, name: &str, variable: Variables) -> Upstream {
         let built_in = BUILT_IN.iter().find(|built_in| built_in.name == name);
         let key_variable =
             self.api_key_env.as_deref().or(built_in.and_then(|built_in| built_in.key_variable));
@@ -101,14 +101,14 @@ impl ProviderSettings {
 }
 
 impl Settings {
-    pub(super) fn upstreams(&self) -> Upstreams {
+    pub(super) fn upstreams(&self, variables: Variables) -> Upstreams {
         let mut providers = self.providers.clone();
         for built_in in BUILT_IN {
             providers.entry(built_in.name.into()).or_default();
         }
         providers
             .iter()
-            .map(|(name, provider)| (name.clone(), Arc::new(provider.upstream(name))))
+            .map(|(name, provider)| (name.clone(), Arc::new(provider.upstream(name, variables))))
             .collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Backend, Settings};
+use super::{Backend, Settings, Variables, variable};
 #[cfg(feature = "aws")]
 use crate::backend::aws::Stack;
 use crate::backend::embedded;
@@ -24,8 +24,12 @@ impl Settings {
     }
 
     pub fn engine_on(&self, ports: &Ports) -> Arc<Engine> {
+        self.engine_with(ports, &variable)
+    }
+
+    pub fn engine_with(&self, ports: &Ports, variables: Variables) -> Arc<Engine> {
         let setup = Setup {
-            upstreams: self.upstreams(),
+            upstreams: self.upstreams(variables),
             default_provider: self.provider.clone(),
             default_model: self.model.clone(),
             queues: self.all_queues(),

@@ -24,6 +24,8 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 pub use self::aws::Region;
+#[cfg(feature = "aws")]
+pub use self::aws::sign_for_aws;
 pub use self::endpoint::{Endpoint, Kind, SetupError};
 pub use self::options::{Headers, MaxTokensField, Options};
 pub use self::relay::{RawResponse, Relayed, Route};

@@ -2,12 +2,16 @@
 
 #[cfg(feature = "aws")]
 pub mod aws;
+#[cfg(feature = "aws")]
+mod function;
 mod process;
 mod provider;
 mod rig;
 
 use std::time::{Duration, Instant};
 
+#[cfg(feature = "aws")]
+pub use function::{Function, gateway_event};
 pub use process::{Finished, Running};
 pub use provider::{Ledger, MockProvider, Mood};
 pub use rig::{KEY, Rig};

@@ -17,6 +17,7 @@ use super::{Finished, MockProvider, Running, eventually};
 pub const KEY: &str = "sk-canary-7f3a";
 
 pub struct Rig {
+    pub binary: String,
     pub provider: MockProvider,
     /// The processes' whole environment.
     pub env: BTreeMap<String, String>,
@@ -40,6 +41,7 @@ impl Rig {
         ];
         let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
         Self {
+            binary: env!("CARGO_BIN_EXE_promptmill").into(),
             provider,
             env,
             #[cfg(feature = "aws")]
@@ -101,18 +103,14 @@ impl Rig {
 
     /// `words` are split as a shell would.
     pub fn command(&self, words: &str) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_promptmill"));
+        let mut command = self.program(&self.binary);
         command.args(shlex::split(words).unwrap());
         command
     }
 
     /// A shell script in which `$promptmill` is the binary.
     pub fn shell(&self, script: &str) -> Running {
-        self.spawn(
-            self.program("bash")
-                .args(["-c", script])
-                .env("promptmill", env!("CARGO_BIN_EXE_promptmill")),
-        )
+        self.spawn(self.program("bash").args(["-c", script]).env("promptmill", &self.binary))
     }
 
     pub fn spawn(&self, command: &mut Command) -> Running {

@@ -62,6 +62,8 @@ pub fn is_passing(code: &str) -> bool {
 pub enum Resource<'a> {
     Table(&'a str),
     Bucket(&'a str),
+    /// By their path.
+    Parameters(&'a str),
     /// By its name in SQS, and its name in the port.
     Queue(&'a str, &'a str),
 }
@@ -71,6 +73,7 @@ impl fmt::Display for Resource<'_> {
         match self {
             Self::Table(name) => write!(f, "the DynamoDB table {name}"),
             Self::Bucket(name) => write!(f, "the S3 bucket {name}"),
+            Self::Parameters(path) => write!(f, "the SSM path {path}"),
             Self::Queue(name, _) => write!(f, "the SQS queue {name}"),
         }
     }
@@ -139,7 +142,7 @@ impl Resource<'_> {
     fn how_to_create(self) -> &'static str {
         match self {
             Self::Queue(_, name) if name != DEAD_LETTER_QUEUE && !WORK_QUEUES.contains(&name) => {
-                "create it, or use one that `promptmill init` creates: high, default or low"
+                "run `promptmill init` with it in the settings, or use high, default or low"
             }
             _ => "run `promptmill init`, or check PROMPTMILL_STACK and AWS_REGION",
         }

@@ -4,6 +4,7 @@ mod batch;
 mod blobs;
 mod client;
 mod error;
+mod parameters;
 mod provision;
 mod queue;
 pub mod resources;
@@ -13,14 +14,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use aws_config::ConfigLoader;
+use aws_config::{ConfigLoader, SdkConfig};
 
 use self::blobs::Bucket;
 use self::client::Clients;
 use self::queue::Queues;
 use self::resources::Names;
 use self::store::Table;
-use crate::ports::{PortResult, Ports, Presigner};
+use crate::ports::{PortError, PortResult, Ports, Presigner};
 
 /// Names the bucket outright, which saves asking SQS for the account that the usual name includes.
 pub const BUCKET_VARIABLE: &str = "PROMPTMILL_BUCKET";
@@ -31,6 +32,7 @@ pub struct Stack {
     table: Arc<Table>,
     queues: Arc<Queues>,
     bucket: Arc<Bucket>,
+    config: SdkConfig,
 }
 
 impl Stack {
@@ -43,11 +45,21 @@ impl Stack {
     /// Without a `bucket`, the stack has the one that [`Names::bucket`] gives.
     pub async fn new(name: &str, bucket: Option<String>, config: ConfigLoader) -> PortResult<Self> {
         let names = Names::new(name)?;
-        let Clients { dynamodb, sqs, s3, region } = Clients::load(config).await?;
+        let Clients { dynamodb, sqs, s3, region, config } = Clients::load(config).await?;
         let table = Arc::new(Table { client: dynamodb, name: names.table() });
         let queues = Arc::new(Queues::new(sqs, names));
         let bucket = Arc::new(Bucket::new(s3, region, bucket, queues.clone()));
-        Ok(Self { table, queues, bucket })
+        Ok(Self { table, queues, bucket, config })
+    }
+
+    /// The port's name for one of this stack's queues.
+    pub fn queue_at<'a>(&self, arn: &'a str) -> PortResult<&'a str> {
+        let prefix = self.queues.names.queue("");
+        arn.rsplit(':').next().and_then(|name| name.strip_prefix(&prefix)).ok_or_else(|| {
+            PortError::Unusable(format!(
+                "{arn} is not a queue of this stack; check PROMPTMILL_STACK"
+            ))
+        })
     }
 
     pub fn ports(&self) -> Ports {

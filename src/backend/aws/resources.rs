@@ -111,6 +111,11 @@ impl Names {
         format!("{}-{queue}", self.stack)
     }
 
+    /// The path in SSM Parameter Store below which provider keys lie.
+    pub fn parameters(&self) -> String {
+        format!("/promptmill/{}", self.stack)
+    }
+
     pub fn bucket(&self, account: &str, region: &str) -> String {
         format!("{}-{account}-{region}{ACCOUNT_REGIONAL_SUFFIX}", self.stack)
     }

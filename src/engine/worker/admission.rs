@@ -152,12 +152,16 @@ impl Worker {
         {
             return Err(Detour::Block(reason));
         }
-        let (reason, _) = gate.bottleneck(place);
+        let (reason, line) = gate.bottleneck(place);
         if reason.code == code::OUTAGE
             && job.terms.chunk_deadline.is_some()
             && seen.chunk.started_at.is_none()
         {
             return Err(Detour::StartClock(reason));
+        }
+        if let Some(span) = self.span_to_return_in(waited, line.min(DEFERRAL_MAX)) {
+            self.tell_job(applicant.tracked, reason, span);
+            return Err(Detour::Defer(span.mul_f64(self.engine.dice.fraction())));
         }
         if waited >= LOOK_UP_EVERY {
             self.tell_job(applicant.tracked, reason, Duration::ZERO);

@@ -1,5 +1,7 @@
 //! One call to the model, and what its outcome makes of the chunk.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use futures::future::join_all;
 
@@ -12,6 +14,7 @@ use crate::domain::{
 };
 use crate::engine::Result;
 use crate::engine::board::{Standing, Tracked};
+use crate::engine::limiter::Permit;
 use crate::provider::Reply;
 
 /// What a call has come to.
@@ -45,7 +48,7 @@ impl Worker {
         chunk: Chunk,
         pass: &mut Pass,
     ) -> Result<(Chunk, Option<Failure>)> {
-        if tracked.standing() == Standing::Stopped {
+        if tracked.standing() == Standing::Stopped || pass.permits.iter().any(Permit::is_revoked) {
             return Ok((chunk.released(), None));
         }
         let ended = tokio::select! {
@@ -71,8 +74,9 @@ impl Worker {
     ) -> Ended {
         let began = self.engine.clock.now();
         pass.permits.iter_mut().for_each(|permit| permit.call_begins(began));
-        let heard = tokio::time::timeout(job.terms.timeout, reply).await;
-        let (reply, response) = heard.unwrap_or_else(|_| (timed_out(job), None));
+        let timeout = self.call_timeout(job);
+        let heard = tokio::time::timeout(timeout, reply).await;
+        let (reply, response) = heard.unwrap_or_else(|_| (timed_out(job, timeout), None));
         pass.permits.iter_mut().for_each(|permit| permit.call_ended(&reply, began));
 
         let mut ended = Ended { outcome: reply.outcome, response, provider_is_up: true };
@@ -168,11 +172,18 @@ fn judge_failure(call: &Call, failure: Failure, text: Option<String>) -> Fate {
     }
 }
 
-fn timed_out(job: &Job) -> Reply {
-    let message = format!(
-        "no answer within {} s; raise the timeout if the model needs longer",
-        job.terms.timeout.as_secs_f64()
-    );
+fn timed_out(job: &Job, after: Duration) -> Reply {
+    let message = if after < job.terms.timeout {
+        format!(
+            "no answer within the {} s that the Lambda function allows; use `promptmill worker` for longer calls",
+            after.as_secs()
+        )
+    } else {
+        format!(
+            "no answer within {} s; raise the timeout if the model needs longer",
+            after.as_secs_f64()
+        )
+    };
     Outcome::Transient {
         failure: Failure::new(code::TIMEOUT, message),
         retry_after: None,

@@ -85,7 +85,7 @@ impl Worker {
         wait: Duration,
         candidate: &mut Candidate,
     ) -> Result<Round> {
-        if wait > HELD_WAIT_MAX {
+        if wait > HELD_WAIT_MAX || !self.may_sit_out_backoff() {
             return Ok(Round::Defer(wait));
         }
         candidate.step_aside();
@@ -128,12 +128,13 @@ impl Worker {
         }
         let standing = Standing::of(&job);
         let mut pass = match self.admit(tracked, &job, &seen, &call, candidate).await? {
+            Ok(_) if !self.has_time_to_call(&job) => return Ok(Round::Defer(Duration::ZERO)),
             Ok(pass) if tracked.standing() == standing => pass,
             Ok(_) => return Ok(Round::Changed(seen)),
             Err(detour) => return Box::pin(self.take_detour(&job, seen, detour)).await,
         };
 
-        let hold = job.terms.timeout + PROBE_TIMEOUT + self.options.lease;
+        let hold = self.call_timeout(&job) + PROBE_TIMEOUT + self.options.lease;
         let claim = seen
             .changed(|chunk| chunk.claimed(self.engine.liveness.me, self.engine.clock.now(), hold));
         let claimed = match self.commit(&job, claim).await? {

@@ -6,6 +6,7 @@ mod call;
 mod chunk;
 mod compose;
 mod heartbeat;
+mod invocation;
 mod message;
 mod slots;
 
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::heartbeat::Holdings;
+use self::invocation::Invocation;
 use self::message::Disposal;
 use self::slots::Slots;
 use super::{Engine, Error, Result, Scope};
@@ -46,6 +48,8 @@ pub struct WorkerOptions {
     pub long_poll: Duration,
     /// A job whose owner is waiting on the spot: it pauses when an outage looks hopeless.
     pub watched_job: Option<JobId>,
+    /// Set by [`Worker::work_through`].
+    pub invocation: Option<Invocation>,
 }
 
 impl Default for WorkerOptions {
@@ -57,6 +61,7 @@ impl Default for WorkerOptions {
             grace: Duration::from_secs(25),
             long_poll: Duration::from_secs(4),
             watched_job: None,
+            invocation: None,
         }
     }
 }

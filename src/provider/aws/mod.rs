@@ -7,6 +7,8 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 
+#[cfg(feature = "aws")]
+pub use self::sigv4::sign_for_aws;
 use super::SetupError;
 use super::transport::Signer;
 

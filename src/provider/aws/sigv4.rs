@@ -59,33 +59,37 @@ impl SigV4 {
         *cached = Some((credentials.clone(), before_expiry.unwrap_or(now + REREAD_AFTER)));
         Ok(credentials)
     }
+}
 
-    fn add_signature(
-        &self,
-        request: &mut Request,
-        credentials: Credentials,
-    ) -> Result<(), Box<dyn Error>> {
-        let identity = credentials.into();
-        let params = SigningParams::builder()
-            .identity(&identity)
-            .region(self.region.as_ref())
-            .name("bedrock")
-            .time(SystemTime::now())
-            .settings(SigningSettings::default())
-            .build()?;
-        let body = SignableBody::Bytes(
-            request.body().and_then(|body| body.as_bytes()).unwrap_or_default(),
-        );
-        let signable =
-            SignableRequest::new("POST", request.url().as_str(), std::iter::empty(), body)?;
-        let (instructions, _) = sign(signable, &params.into())?.into_parts();
-        for header in instructions.into_parts().0 {
-            let mut value = HeaderValue::from_str(header.value())?;
-            value.set_sensitive(true);
-            request.headers_mut().insert(header.name(), value);
-        }
-        Ok(())
+/// Signs a POST to any AWS `service`.
+pub fn sign_for_aws(
+    request: &mut Request,
+    credentials: Credentials,
+    region: &str,
+    service: &str,
+) -> Result<(), Box<dyn Error>> {
+    let identity = credentials.into();
+    let params = SigningParams::builder()
+        .identity(&identity)
+        .region(region)
+        .name(service)
+        .time(SystemTime::now())
+        .settings(SigningSettings::default())
+        .build()?;
+    let body =
+        SignableBody::Bytes(request.body().and_then(|body| body.as_bytes()).unwrap_or_default());
+    let amz_headers =
+        request.headers().iter().filter(|(name, _)| name.as_str().starts_with("x-amz-"));
+    let amz_headers =
+        amz_headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+    let signable = SignableRequest::new("POST", request.url().as_str(), amz_headers, body)?;
+    let (instructions, _) = sign(signable, &params.into())?.into_parts();
+    for header in instructions.into_parts().0 {
+        let mut value = HeaderValue::from_str(header.value())?;
+        value.set_sensitive(true);
+        request.headers_mut().insert(header.name(), value);
     }
+    Ok(())
 }
 
 #[async_trait]
@@ -100,7 +104,7 @@ impl Signer for SigV4 {
             _ => unusable(Action::Retry { maybe_billed: false }, &root_cause(&error)),
         })?;
         let secrets = Secrets::new(credentials.session_token());
-        self.add_signature(request, credentials)
+        sign_for_aws(request, credentials, self.region.as_ref(), "bedrock")
             .map_err(|error| unusable(Action::Pause, &error.to_string()))?;
         Ok(secrets)
     }

@@ -10,6 +10,7 @@ pub enum Service {
     DynamoDb,
     Sqs,
     S3,
+    Ssm,
 }
 
 pub struct Call {
@@ -30,6 +31,7 @@ impl Call {
         let target = parts.headers.get("x-amz-target").and_then(|target| target.to_str().ok());
         let (service, action) = match target.and_then(|target| target.split_once('.')) {
             Some(("AmazonSQS", action)) => (Service::Sqs, action),
+            Some(("AmazonSSM", action)) => (Service::Ssm, action),
             Some((_, action)) => (Service::DynamoDb, action),
             None => (Service::S3, s3_action(&parts)),
         };

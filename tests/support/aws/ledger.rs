@@ -1,18 +1,20 @@
 //! Counts what AWS would bill. The emulator's speed means little, but these numbers carry over.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use promptmill::backend::aws::resources::{DUE_INDEX, KeySchema, TABLE_KEY};
 use serde_json::Value;
 
+use super::Permission;
 use super::call::{Call, Reply, Service, list, text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Usage {
     /// Every request that arrived, refused or not, by action.
     pub calls: BTreeMap<String, u64>,
+    pub permissions: BTreeSet<Permission>,
     pub most_in_flight: usize,
     /// Each 64 KB of messages counts as a request.
     pub sqs_requests: u64,
@@ -76,7 +78,7 @@ impl Ledger {
                     self.bill_write(target, price, reply.status.is_success());
                 }
             }
-            (Service::S3, _) => {}
+            (Service::S3 | Service::Ssm, _) => {}
         }
     }
 

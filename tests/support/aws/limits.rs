@@ -16,6 +16,7 @@ pub fn refusal(call: &Call) -> Option<Reply> {
         Service::Sqs => ("InvalidParameterValue", sqs_rules(call)),
         Service::DynamoDb => ("ValidationException", dynamodb_rules(call)),
         Service::S3 => ("InvalidRequest", s3_rules(call)),
+        Service::Ssm => return None,
     };
     let (_, rule) = rules.into_iter().find(|(holds, _)| !holds)?;
     Some(call.error(400, code, rule))

@@ -8,6 +8,7 @@ mod emulator;
 mod fault;
 mod ledger;
 mod limits;
+mod permission;
 mod proxy;
 
 use promptmill::backend::aws::Stack;
@@ -15,6 +16,7 @@ use promptmill::backend::aws::Stack;
 pub use self::emulator::{Endpoint, unique_stack_name};
 pub use self::fault::Fault;
 pub use self::ledger::Usage;
+pub use self::permission::Permission;
 pub use self::proxy::Proxy;
 
 /// A stack of one test's own on MiniStack, reached through a proxy of its own.

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::call::{Call, Reply, unframed};
 use super::ledger::{Ledger, Usage};
-use super::{Endpoint, Fault, limits};
+use super::{Endpoint, Fault, Permission, limits};
 
 /// Stops when dropped.
 pub struct Proxy {
@@ -96,6 +96,7 @@ impl Upstream {
         let ticket = self.in_flight.clone();
         let usage = &mut self.ledger.lock().unwrap().usage;
         *usage.calls.entry(call.action.clone()).or_default() += 1;
+        usage.permissions.extend(Permission::needed_for(call));
         usage.most_in_flight = usage.most_in_flight.max(Arc::strong_count(&ticket) - 1);
         ticket
     }

@@ -1,0 +1,60 @@
+//! The program as the `bootstrap` of four Lambda functions. A function's handler says which it is.
+
+mod api;
+mod sweeper;
+mod worker;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use lambda_runtime::{Context, Error};
+
+use crate::config::{Backend, SETTINGS_FILE, Settings, logging, variable};
+
+#[derive(strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+enum Handler {
+    Api,
+    Events,
+    Worker,
+    Sweeper,
+}
+
+/// Lambda gives no arguments. With some, this is a command that another function has started.
+pub fn is_bootstrap() -> bool {
+    variable("AWS_LAMBDA_RUNTIME_API").is_some() && std::env::args_os().len() == 1
+}
+
+pub fn main() -> ExitCode {
+    logging::start(true);
+    // A function of this size has less than one core.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Error::from).and_then(|runtime| runtime.block_on(serve())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!(%error, "the function cannot run");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve() -> Result<(), Error> {
+    let name = variable("_HANDLER").unwrap_or_default();
+    let handler = name.parse().map_err(|_| {
+        format!("`{name}` is not a handler; set it to api, events, worker or sweeper")
+    })?;
+    let file = variable("LAMBDA_TASK_ROOT").map(|root| PathBuf::from(root).join(SETTINGS_FILE));
+    let settings = Settings::load(file.filter(|file| file.exists()).as_deref())?;
+    let settings = Settings { backend: Backend::Aws, ..settings };
+    match handler {
+        Handler::Api => api::answer(&settings).await,
+        Handler::Events => api::stream(&settings).await,
+        Handler::Worker => worker::serve(&settings).await,
+        Handler::Sweeper => sweeper::serve(&settings).await,
+    }
+}
+
+fn time_left(context: &Context) -> Duration {
+    context.deadline().duration_since(SystemTime::now()).unwrap_or_default()
+}

@@ -1,0 +1,23 @@
+//! The sweep that long-lived workers make by themselves, on a schedule.
+
+use lambda_runtime::{Error, LambdaEvent, service_fn};
+use serde::de::IgnoredAny;
+use tokio::time::Instant;
+
+use super::time_left;
+use crate::config::Settings;
+
+pub async fn serve(settings: &Settings) -> Result<(), Error> {
+    let engine = &settings.open().await?;
+    lambda_runtime::run(service_fn(|event: LambdaEvent<IgnoredAny>| async move {
+        // The other half is for the last round to end in.
+        let last_start = Instant::now() + time_left(&event.context) / 2;
+        let mut more_is_due = engine.sweep().await;
+        while matches!(more_is_due, Ok(true)) && Instant::now() < last_start {
+            more_is_due = engine.sweep().await;
+        }
+        engine.flush().await;
+        more_is_due.map(drop).map_err(Error::from)
+    }))
+    .await
+}
