@@ -56,7 +56,10 @@ pub enum SetupError {
     MalformedUrl,
     #[error("the base URL holds a user name or password; give the secret as the API key instead")]
     CredentialsInUrl,
-    #[error("no API key for {url}; set {variable}, or set the base URL to a server of your own")]
+    #[error(
+        "no API key for {url}; set {variable} (for a provider of your own naming, `api_key_env`), \
+         or set the base URL to another server"
+    )]
     MissingKey { url: &'static str, variable: &'static str },
     #[error("the API key has a character that a header cannot carry; copy it again")]
     MalformedKey,
