@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
 use super::advance::Inbox;
 use super::delivery::Drafts;
+use super::watched::Watched;
 use super::{Engine, Error, Result};
 use crate::domain::{Job, JobRef, State};
 use crate::ports::{PortResult, Record};
@@ -43,7 +43,6 @@ impl Standing {
     }
 }
 
-#[derive(Clone)]
 enum Known {
     Nothing,
     Job(Snapshot),
@@ -54,14 +53,14 @@ pub struct Tracked {
     pub reference: JobRef,
     pub inbox: Inbox,
     pub drafts: Drafts,
-    known: watch::Sender<Known>,
-    standing: watch::Sender<Standing>,
+    known: Watched<Known>,
+    standing: Watched<Standing>,
     reading: tokio::sync::Mutex<()>,
 }
 
 impl Tracked {
     pub fn publish(&self, snapshot: Snapshot) {
-        self.known.send_if_modified(|known| {
+        self.known.modify(|known| {
             let is_news = match known {
                 Known::Nothing => true,
                 Known::Job(known) => known.value.revision < snapshot.value.revision,
@@ -76,12 +75,13 @@ impl Tracked {
     }
 
     pub fn publish_deletion(&self) {
-        self.known.send_replace(Known::Deleted);
+        self.known
+            .modify(|known| !matches!(std::mem::replace(known, Known::Deleted), Known::Deleted));
         self.set_standing(Standing::Stopped);
     }
 
     fn set_standing(&self, new: Standing) {
-        self.standing.send_if_modified(|old| std::mem::replace(old, new) != new);
+        self.standing.modify(|old| std::mem::replace(old, new) != new);
     }
 
     fn learn(&self, record: Option<Record>) -> PortResult<()> {
@@ -122,7 +122,7 @@ impl Tracked {
 
     /// Waits for a revision after `revision`.
     pub async fn after(&self, revision: u64) -> Result<Arc<Job>> {
-        self.known.subscribe().wait_for(|known| Self::knows(known, revision + 1)).await.ok();
+        self.known.until(|known| Self::knows(known, revision + 1)).await;
         self.job()
     }
 
@@ -131,7 +131,7 @@ impl Tracked {
     }
 
     pub async fn until(&self, holds: impl Fn(Standing) -> bool) {
-        self.standing.subscribe().wait_for(|standing| holds(*standing)).await.ok();
+        self.standing.until(|standing| holds(*standing)).await;
     }
 }
 
@@ -173,8 +173,8 @@ impl Engine {
             reference,
             inbox: Inbox::default(),
             drafts: Drafts::default(),
-            known: watch::Sender::new(Known::Nothing),
-            standing: watch::Sender::new(Standing::AtRest),
+            known: Watched::new(Known::Nothing),
+            standing: Watched::new(Standing::AtRest),
             reading: tokio::sync::Mutex::default(),
         });
         jobs.insert(reference, Arc::downgrade(&tracked));

@@ -27,6 +27,7 @@ mod tend;
 mod uploads;
 mod upstream;
 mod view;
+mod watched;
 mod worker;
 
 use std::sync::Arc;
