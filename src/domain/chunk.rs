@@ -169,7 +169,7 @@ impl Chunk {
             Need::Settle(Verdict::Failed(failure))
         } else if now < not_before {
             Need::Wait(deadline.map_or(not_before, |deadline| deadline.min(not_before)))
-        } else if job.is_capped() && self.bill.calls >= ticket.calls_funded {
+        } else if job.is_capped() && !ticket.allows_call_after(self.bill.calls) {
             Need::Funds
         } else {
             Need::Call

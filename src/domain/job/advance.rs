@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Allowance, Dispatch, Event, Halt, Job, Planning, Reopening, State, Ticket, Turn};
-use crate::domain::{ChunkRef, Failure, Message, Task, Timestamp, code};
+use crate::domain::{ChunkRef, Failure, Message, Money, Task, Timestamp, code};
 
 /// What a job cannot know by itself.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +44,9 @@ impl Job {
         self.tenant_capped = context.allowance.is_some();
         let journal: Vec<_> = events.iter().filter_map(|event| self.apply(event, now)).collect();
         self.journaled += journal.len() as u64;
+        if self.open.is_empty() {
+            self.earlier_worst_call = Money::ZERO;
+        }
 
         if !self.has_ended() && self.terms.deadline.is_some_and(|deadline| deadline <= now) {
             self.halt(Halt::Deadline);
@@ -135,9 +138,16 @@ impl Job {
 
     fn open_chunk(&mut self, index: u32, generation: u32, now: Timestamp) {
         let dispatch = Dispatch::new(self.revision, now);
-        self.open
-            .0
-            .insert(index, Ticket { generation, dispatch, calls_funded: 1, needs_funds: false });
+        self.open.0.insert(
+            index,
+            Ticket {
+                generation,
+                dispatch,
+                calls_funded: 1,
+                needs_funds: false,
+                is_repriced: false,
+            },
+        );
     }
 
     pub(super) fn is_drained(&self) -> bool {

@@ -92,12 +92,7 @@ impl Job {
             Event::Checked { index, revision, lost } => {
                 self.mark_checked(*index, *revision, *lost, now)
             }
-            Event::OutOfFunds { chunk, calls } => {
-                if let Some(ticket) = self.open.0.get_mut(&chunk.index) {
-                    ticket.needs_funds |=
-                        ticket.generation == chunk.generation && ticket.calls_funded <= *calls;
-                }
-            }
+            Event::OutOfFunds { chunk, calls } => self.mark_out_of_funds(*chunk, *calls),
             Event::Planned { asked_in, planned } => self.take_plan(*asked_in, planned),
             Event::Waiting(wait) => self.waiting = Some(wait.clone()),
             Event::Blocked { reason, revision } => {
@@ -123,6 +118,15 @@ impl Job {
             self.waiting.take_if(|wait| wait.reason.code == code::OUTAGE);
         }
         is_position.then_some(settled.chunk)
+    }
+
+    fn mark_out_of_funds(&mut self, chunk: ChunkRef, calls: u32) {
+        if let Some(ticket) = self.open.0.get_mut(&chunk.index)
+            && ticket.generation == chunk.generation
+            && !ticket.allows_call_after(calls)
+        {
+            (ticket.calls_funded, ticket.needs_funds, ticket.is_repriced) = (calls, true, false);
+        }
     }
 
     fn mark_sent(&mut self, revision: u64) {

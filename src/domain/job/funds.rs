@@ -52,7 +52,11 @@ impl Job {
             input_tokens: tokens_at_most(self.extent.map_or(0, |extent| extent.prompt_bytes_max)),
             output_tokens: self.terms.max_tokens.unwrap_or(0).into(),
         };
-        self.terms.price.map(|price| price.of(usage)).unwrap_or_default()
+        self.terms
+            .price
+            .map(|price| price.of(usage))
+            .unwrap_or_default()
+            .max(self.earlier_worst_call)
     }
 
     fn calls_within(&self, cap: Option<Money>) -> usize {
@@ -66,16 +70,17 @@ impl Job {
         self.calls_within(self.terms.budget).min(self.calls_within(left_by_tenant))
     }
 
-    /// What was reserved on the old terms may not be affordable on the new ones.
+    /// What was reserved on the old terms may not be affordable on the new ones. It stays reserved
+    /// until a worker finds that it is not being spent: the call may be in flight.
     pub(super) fn accept_terms(&mut self, terms: &Terms) {
         let (worst_call, budget) = (self.worst_call(), self.terms.budget);
         self.terms = terms.clone();
+        self.earlier_worst_call = worst_call;
         if self.worst_call() > worst_call
             || self.terms.budget.is_some_and(|new| budget.is_none_or(|old| new < old))
         {
             for ticket in self.open.0.values_mut().filter(|ticket| !ticket.needs_funds) {
-                ticket.calls_funded -= 1;
-                ticket.needs_funds = true;
+                ticket.is_repriced = true;
             }
         }
     }

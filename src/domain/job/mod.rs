@@ -18,7 +18,7 @@ pub use self::event::{Event, Extent, Planned, Reopening, Settled};
 pub use self::funds::{Allowance, Spending};
 pub use self::open::{Dispatch, OpenSet, Ticket};
 pub use self::tally::Tally;
-use super::{Digest, Failure, JobId, JobRef, Nonce, Terms, Timestamp, WorkerId};
+use super::{Digest, Failure, JobId, JobRef, Money, Nonce, Terms, Timestamp, WorkerId};
 
 /// How often a halted job is looked at until its open chunks have settled.
 const HALTED_CHECK: Duration = Duration::from_secs(1);
@@ -60,6 +60,8 @@ pub struct Job {
     pub tenant_capped: bool,
     /// What the tenant's account holds for this job.
     pub accounted: Spending,
+    /// What a call could cost on terms that open chunks may still be running on.
+    earlier_worst_call: Money,
 }
 
 /// Who asked for a job, and how a repeat of the request finds it.
@@ -151,6 +153,7 @@ impl Job {
             journaled: 0,
             tenant_capped: false,
             accounted: Spending::default(),
+            earlier_worst_call: Money::ZERO,
         }
     }
 

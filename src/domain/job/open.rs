@@ -51,6 +51,14 @@ pub struct Ticket {
     pub calls_funded: u32,
     /// The chunk has used up its calls, and waits for the budget to allow another.
     pub needs_funds: bool,
+    /// Its last call was reserved on earlier terms, and must not start unless it is funded anew.
+    pub is_repriced: bool,
+}
+
+impl Ticket {
+    pub fn allows_call_after(&self, calls: u32) -> bool {
+        calls + u32::from(self.is_repriced) < self.calls_funded
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
