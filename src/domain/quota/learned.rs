@@ -14,14 +14,14 @@ const RESTART_AT: f64 = 0.97;
 
 /// The pace has doubled after this long, or after this many calls if they take longer.
 const DOUBLING_SECONDS: f64 = 4.0;
-const DOUBLING_CALLS: f64 = 16.0;
+const DOUBLING_CALLS: f64 = 40.0;
 
 /// By then the pace is 250 times what was measured.
 const OUTGROWN_AFTER_DOUBLING_TIMES: f64 = 2.0;
 
-/// A shorter span measures noise.
-const MEASURABLE: Duration = Duration::from_millis(400);
-
+/// A short span measures noise, so the measurement before counts for this much of the next.
+const PRIOR_SECONDS: f64 = 0.2;
+const PRIOR_CALLS: f64 = 3.0;
 /// A longer gap between calls is a lack of work, which says nothing about the provider.
 const LULL: Duration = Duration::from_secs(1);
 
@@ -34,16 +34,13 @@ pub struct Learned {
     measured: f64,
     since: Timestamp,
     booked: u64,
-    refused: u64,
+    /// The seconds that were measured. `None` for a first guess.
+    span: Option<f64>,
 }
 
 impl Learned {
-    pub fn new(accepted_rate: f64, now: Timestamp) -> Self {
-        Self::at(accepted_rate.max(FIRST_GUESS_MIN), now)
-    }
-
-    fn at(rate: f64, since: Timestamp) -> Self {
-        Self { measured: rate.max(RATE_MIN), since, booked: 0, refused: 0 }
+    pub fn guess(accepted_rate: f64, since: Timestamp) -> Self {
+        Self { measured: accepted_rate.max(FIRST_GUESS_MIN), since, booked: 0, span: None }
     }
 
     pub fn rate(&self, now: Timestamp) -> f64 {
@@ -69,15 +66,21 @@ impl Learned {
         }
     }
 
-    /// A new measurement, once there is enough to measure.
-    pub fn after_refusals(&mut self, refusals: u64, booked_until: Timestamp) -> Option<Self> {
-        self.refused += refusals;
-        let span = booked_until.since(self.since);
-        let rate = match self.booked.saturating_sub(self.refused) {
-            // A request that is refused every time must not bring the pace to a stop.
-            0 => (self.measured / 2.0).max(self.measured.min(FIRST_GUESS_MIN)),
-            accepted => accepted as f64 / span.as_secs_f64(),
-        };
-        (span >= MEASURABLE).then(|| Self::at(rate, booked_until))
+    /// The next measurement, which takes every call that is booked so far for accepted.
+    pub fn remeasured(&self, refusals: u64, booked_until: Timestamp) -> Self {
+        let prior = PRIOR_SECONDS.max(PRIOR_CALLS / self.measured);
+        let span = booked_until.since(self.since).as_secs_f64() + prior;
+        let accepted = self.booked.saturating_sub(refusals);
+        // A request that is refused every time must not bring the pace to a stop.
+        let least = if accepted == 0 { self.measured.min(FIRST_GUESS_MIN) } else { RATE_MIN };
+        let measured = ((accepted as f64 + self.measured * prior) / span).max(least);
+        Self { measured, since: booked_until, booked: 0, span: Some(span) }
+    }
+
+    /// For refusals of calls that were let through before the measurement. A first guess is one
+    /// process's share, and the others add theirs.
+    pub fn revise(&mut self, refusals: u64, accepted_rate: f64) {
+        let change = self.span.map_or(accepted_rate.max(0.0), |span| -(refusals as f64) / span);
+        self.measured = (self.measured + change).max(self.measured / 2.0).max(RATE_MIN);
     }
 }

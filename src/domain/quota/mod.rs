@@ -23,6 +23,8 @@ const SHARE_OF_LIMIT: f64 = 0.99;
 /// A longer `Retry-After` is more likely a fault than a plan: ask again by then.
 const HOLD_MAX: Duration = Duration::from_secs(3600);
 
+/// A new pace begins this much later, or an empty bucket would refuse the first call that is early.
+const BREATHER: Duration = Duration::from_millis(100);
 /// A pace that nobody has used for this long is cheaper to learn again than to be wrong about.
 const LEARNED_LASTS: Duration = Duration::from_secs(15);
 
@@ -58,7 +60,7 @@ impl Rates {
 pub struct News {
     pub hint: QuotaHint,
     pub refusals: Vec<Refusal>,
-    /// Calls a second that the provider has lately accepted from this process.
+    /// Calls a second that the provider has accepted from this process, since it last told of a refusal.
     pub accepted_rate: f64,
     /// Tokens reserved, less those used.
     pub spare_tokens: i64,
@@ -69,7 +71,8 @@ pub struct News {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Refusal {
-    pub call_began: Timestamp,
+    /// The quota's `pace_number` when the call was let through.
+    pub pace_number: u64,
     /// From its `Retry-After`.
     pub retry_at: Option<Timestamp>,
 }
@@ -80,8 +83,8 @@ pub struct Quota {
     tokens: Meter,
     advertised: Rates,
     learned: Option<Learned>,
-    /// When the pace last changed. Refusals of older calls say nothing about it.
-    paced_since: Timestamp,
+    /// Counts the changes of pace. A refusal only speaks of the pace that its call went at.
+    pub pace_number: u64,
     pub held_until: Timestamp,
     pub outage: Option<Outage>,
     pub has_answered: bool,
@@ -125,7 +128,8 @@ impl Quota {
     fn hear_hint(&mut self, hint: QuotaHint, now: Timestamp) {
         let advertised = self.advertised_after(hint);
         if advertised != self.advertised {
-            (self.advertised, self.learned, self.paced_since) = (advertised, None, now);
+            (self.advertised, self.learned) = (advertised, None);
+            self.pace_number += 1;
             self.requests.start_afresh(now);
             self.tokens.start_afresh(now);
         }
@@ -137,17 +141,24 @@ impl Quota {
         if news.refusals.is_empty() {
             return;
         }
-        let telling =
-            news.refusals.iter().filter(|refusal| refusal.call_began > self.paced_since).count();
+        let paces_ago = |ago: u64| {
+            let is_then = |refusal: &&Refusal| refusal.pace_number + ago == self.pace_number;
+            news.refusals.iter().filter(is_then).count() as u64
+        };
+        let (telling, late) = (paces_ago(0), paces_ago(1));
+        if let Some(learned) = self.learned.as_mut().filter(|_| late > 0) {
+            learned.revise(late, news.accepted_rate);
+        }
         if telling > 0 {
             let booked_until = self.requests.next_free().max(now);
-            let lesson = match &mut self.learned {
-                Some(learned) => learned.after_refusals(telling as u64, booked_until),
-                None => Some(Learned::new(news.accepted_rate, now)),
-            };
-            if lesson.is_some() {
-                (self.learned, self.paced_since) = (lesson, now);
-            }
+            // A limit that is advertised is a better start than what one process has seen.
+            let advertised = self.advertised.rpm.map_or(0.0, |rpm| rpm as f64 / 60.0);
+            self.learned = Some(match self.learned {
+                Some(learned) => learned.remeasured(telling, booked_until),
+                None => Learned::guess(news.accepted_rate.max(advertised), now),
+            });
+            self.pace_number += 1;
+            self.requests.drain(booked_until + BREATHER);
         }
         let retry_at = news.refusals.iter().filter_map(|refusal| refusal.retry_at).max();
         self.held_until = self.held_until.max(retry_at.unwrap_or(now).clamp(now, now + HOLD_MAX));

@@ -139,7 +139,13 @@ impl Gate {
 
     pub(super) fn permit(self: &Arc<Self>, state: &mut GateState, tokens: u64) -> Permit {
         state.in_flight += 1;
-        Permit { gate: self.clone(), reserved: tokens, used: 0, blocks_before: state.blocks }
+        Permit {
+            gate: self.clone(),
+            reserved: tokens,
+            used: 0,
+            blocks_before: state.blocks,
+            pace_number: state.quota.pace_number,
+        }
     }
 
     /// Has the pump look at the gate, starting it if need be.
@@ -173,6 +179,7 @@ pub struct Permit {
     pub(super) reserved: u64,
     pub(super) used: u64,
     blocks_before: u64,
+    pub(super) pace_number: u64,
 }
 
 impl Permit {

@@ -34,7 +34,7 @@ impl Permit {
             Outcome::Transient { .. } | Outcome::Throttled { .. } | Outcome::Blocked(_) => 0,
         };
         if matches!(self.gate.limit, Limit::Provider { .. }) {
-            self.gate.learn(reply, began);
+            self.gate.learn(reply, began, self.pace_number);
         }
     }
 
@@ -60,7 +60,7 @@ impl Permit {
 }
 
 impl Gate {
-    fn learn(self: &Arc<Self>, reply: &Reply, began: Timestamp) {
+    fn learn(self: &Arc<Self>, reply: &Reply, began: Timestamp, pace_number: u64) {
         let (now, mut state) = (self.clock.now(), self.state.lock());
         let mut is_urgent = state.note_hint(reply.quota);
         match &reply.outcome {
@@ -68,7 +68,7 @@ impl Gate {
             Outcome::Throttled { retry_after, .. } => {
                 let retry_at = retry_after.map(|wait| now + wait);
                 state.accepted.refused();
-                state.news.refusals.push(Refusal { call_began: began, retry_at });
+                state.news.refusals.push(Refusal { pace_number, retry_at });
                 state.shut_until =
                     state.shut_until.max(retry_at.unwrap_or(now).min(now + SUSPICION));
                 is_urgent = true;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::gate::{Gate, GateState, Limit, Waiter};
+use super::ramp::AcceptedRate;
 use crate::domain::{News, Quota, Timestamp};
 use crate::engine::Engine;
 use crate::engine::fair::Place;
@@ -55,6 +56,8 @@ impl Engine {
                 Ok(Next::WaitUntil(_)) => {}
                 Err(error) => {
                     tracing::warn!(%error, "could not book calls with the rate limiter");
+                    // Or a seat that this process has left would stay taken for as long as it lives.
+                    gate.state.lock().has_urgent_news = true;
                     tokio::time::sleep(backoff(failures)).await;
                 }
             }
@@ -213,7 +216,11 @@ impl GateState {
 
     fn take_news(&mut self, now: Timestamp) -> News {
         self.has_urgent_news = false;
-        News { accepted_rate: self.accepted.per_second(now), ..std::mem::take(&mut self.news) }
+        let accepted_rate = self.accepted.per_second(now);
+        if !self.news.refusals.is_empty() {
+            self.accepted = AcceptedRate::default();
+        }
+        News { accepted_rate, ..std::mem::take(&mut self.news) }
     }
 
     fn next_waiter(&mut self) -> Option<(Place, Waiter)> {
