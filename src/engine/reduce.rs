@@ -8,6 +8,7 @@ use super::library::Brief;
 use super::submit::Pager;
 use super::{Engine, Error, Result};
 use crate::domain::{Chunk, Event, Extent, Job, Planned, Planning};
+use crate::ports::Expect;
 use crate::records::{PageRow, Plan, keys};
 
 const READ_AT_ONCE: usize = 256;
@@ -29,7 +30,10 @@ impl Engine {
             None => self.plan_upload(&job).await?,
         };
         match self.report(tracked, Event::Planned { asked_in, planned }).await {
-            Err(Error::NotFound) => self.mark_as_rubbish(job.nonce, self.clock.now()).await,
+            // A tombstone that is still there knows of the chunks too, and has a pass to come.
+            Err(Error::NotFound) => {
+                self.mark_as_rubbish(job.nonce, self.clock.now(), Expect::Absent).await
+            }
             reported => reported,
         }
     }

@@ -98,7 +98,7 @@ impl Engine {
                 // It is this very job if the commit applied and reported otherwise.
                 let is_new = earlier.value.nonce == job.nonce;
                 if !is_new && staged.is_some_and(|staged| staged.has_blobs) {
-                    self.mark_as_rubbish(job.nonce, self.clock.now()).await?;
+                    self.mark_as_rubbish(job.nonce, self.clock.now(), Expect::Anything).await?;
                 }
                 return Ok(Submitted { job: self.take_up(order, &job, earlier).await?, is_new });
             }
@@ -201,7 +201,7 @@ impl Engine {
             || matches!(input, Input::Split(input) if !input.pages.is_small() || input.sources.len() > 1);
         let mut writes = Vec::new();
         if has_blobs {
-            self.mark_as_rubbish(nonce, began + SUBMIT_TIME_MAX * 2).await?;
+            self.mark_as_rubbish(nonce, began + SUBMIT_TIME_MAX * 2, Expect::Absent).await?;
             writes.push(keys::tombstone(nonce).delete(Expect::Anything));
         }
         let spec = self.records.enclose(nonce, spec).await?;
@@ -245,10 +245,15 @@ impl Engine {
         Ok((id, self.records.draft(keys::plan(nonce, id), &enclosed, Expect::Anything).write))
     }
 
-    pub(super) async fn mark_as_rubbish(&self, nonce: Nonce, purge_at: Timestamp) -> Result<()> {
+    pub(super) async fn mark_as_rubbish(
+        &self,
+        nonce: Nonce,
+        purge_at: Timestamp,
+        expect: Expect,
+    ) -> Result<()> {
         let tombstone =
             Tombstone { purge_at, chunks: 0, chunks_purged: 0, needs_second_pass: false };
-        self.records.put(keys::tombstone(nonce), &tombstone, Expect::Anything).await?;
+        self.records.put(keys::tombstone(nonce), &tombstone, expect).await?;
         Ok(())
     }
 

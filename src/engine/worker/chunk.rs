@@ -184,18 +184,28 @@ impl Worker {
     /// Returns the chunk as it is then stored: `Err` if someone else has changed it meanwhile.
     async fn commit(&self, job: &Job, seen: Seen) -> Result<Result<Seen, Seen>> {
         let records = &self.engine.records;
-        let offer = seen.chunk.settlement().and_then(|settled| settled.offered_as).map(|request| {
+        let offered_as = |seen: &Seen| seen.chunk.settlement()?.offered_as;
+        let request = offered_as(&seen);
+        let offer = request.map(|request| {
             let offer = Offer { nonce: job.nonce, index: seen.index };
-            records.draft(keys::offer(request), &offer, Expect::Anything).write
+            records.draft(keys::offer(request), &offer, Expect::Anything)
         });
         let write = self.engine.fenced_write(job, seen);
         let offered = async {
             if let Some(offer) = &offer {
-                self.note(records.apply(offer).await);
+                self.note(records.apply(&offer.write).await);
             }
         };
         let (written, ()) = futures::join!(self.persist(|| records.apply(write.write())), offered);
-        Ok(write.outcome(written?, job)?)
+        let outcome = write.outcome(written?, job)?;
+        // Only its chunk knows where an offer is, so no purge would find this one.
+        if let (Err(other), Some(request), Some(offer)) = (&outcome, request, offer)
+            && offered_as(other) != Some(request)
+        {
+            let withdrawal = keys::offer(request).delete(Expect::Version(offer.version));
+            Box::pin(self.persist(|| records.apply(&withdrawal))).await?;
+        }
+        Ok(outcome)
     }
 
     /// The answer is copied, so that it outlives the job that it is taken from.
