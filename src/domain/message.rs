@@ -38,4 +38,7 @@ pub struct DeadLetter {
     pub tenant: String,
     pub queue: String,
     pub failed_at: Timestamp,
+    /// How often it has come back and found no room in its job.
+    #[serde(default)]
+    pub deferrals: u32,
 }

@@ -52,6 +52,7 @@ impl Engine {
                 tenant: job.origin.tenant.clone(),
                 queue: job.terms.queue.clone(),
                 failed_at: self.clock.now(),
+                deferrals: 0,
             };
             let message = Message { job: job.reference(), revision: job.revision, task: Task::Reopen(letter) };
             Some(Mail::seal(message, &job.origin.tenant, Duration::ZERO))

@@ -79,15 +79,21 @@ impl Worker {
             return Ok(Disposal::Done);
         }
         // Spread over the time that the job's failures will take, so that few come back too soon.
+        // Each time that one has, the job has proved slower than that.
         let job = tracked.job()?;
         let windows = 1 + job.tally.failures / job.terms.concurrency;
         let span = if job.is_active() {
-            REDRIVE_WAIT_MAX.min(REDRIVE_WAIT_PER_WINDOW * windows)
+            REDRIVE_WAIT_MAX
+                .min(REDRIVE_WAIT_PER_WINDOW * windows * (1 + letter.deferrals.min(120)))
         } else {
             REDRIVE_WAIT_MAX
         };
         let delay = span.mul_f64(self.engine.dice.fraction());
-        self.send_copy(&letter.queue, &job, message, delay).await
+        let task = Task::Reopen(DeadLetter {
+            deferrals: letter.deferrals.saturating_add(1),
+            ..letter.clone()
+        });
+        self.send_copy(&letter.queue, &job, &Message { task, ..message.clone() }, delay).await
     }
 
     /// A delayed copy, not a longer visibility: SQS counts receives, and would give up on a message
