@@ -17,6 +17,8 @@ use crate::ports::PortError;
 /// An advance costs time by the size of the open set, so a wide job's advances are spaced further.
 const SPACING_PER_OPEN_CHUNK: Duration = Duration::from_micros(1);
 const RIVALS_MAX: u64 = 64;
+/// Any shorter, and a large fleet loses more to races than it gains by waiting less.
+const TURNS_PER_RIVAL: f64 = 0.35;
 
 #[derive(Default)]
 pub struct Inbox {
@@ -160,11 +162,11 @@ impl Engine {
         self.advance(tracked, cause).await
     }
 
-    /// Each process waits as many turns as were taken since its last, so that the record is written
+    /// Each process waits longer for every advance made since its last, so that the record is written
     /// at a steady rate however large the fleet.
     async fn keep_spacing(&self, job: &Job, last: Option<Arc<Job>>) {
-        let rivals = last.map_or(1, |last| (job.revision - last.revision).clamp(1, RIVALS_MAX));
-        let turns = rivals as f64 * (0.75 + self.dice.fraction() / 2.0);
+        let rivals = last.map_or(1, |last| (job.revision - last.revision).clamp(1, RIVALS_MAX)) - 1;
+        let turns = (1.0 + rivals as f64 * TURNS_PER_RIVAL) * (0.75 + self.dice.fraction() / 2.0);
         let spacing = self.setup.tuning.write_spacing.mul_f64(turns)
             + SPACING_PER_OPEN_CHUNK * job.open.len() as u32;
         if spacing >= Duration::from_millis(1) {
