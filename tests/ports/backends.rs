@@ -1,5 +1,7 @@
 //! Each back end, new and empty.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use promptmill::backend::embedded;
 use promptmill::ports::Ports;
@@ -7,6 +9,7 @@ use tempfile::TempDir;
 
 #[cfg(feature = "aws")]
 pub use self::emulated::{localstack, ministack};
+use crate::memory::{MemoryBlobs, MemoryQueue, MemoryStore};
 
 #[async_trait(?Send)]
 pub trait Backend {
@@ -15,6 +18,22 @@ pub trait Backend {
 
     fn sees_processes_die(&self) -> bool {
         false
+    }
+}
+
+/// The simulation's.
+pub async fn in_memory() -> impl Backend {
+    Ports {
+        queue: Arc::new(MemoryQueue::default()),
+        store: Arc::new(MemoryStore::default()),
+        blobs: Arc::new(MemoryBlobs::default()),
+    }
+}
+
+#[async_trait(?Send)]
+impl Backend for Ports {
+    async fn open(&self) -> Ports {
+        self.clone()
     }
 }
 

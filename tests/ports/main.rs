@@ -6,9 +6,12 @@ pub mod aws;
 mod backends;
 mod contract;
 mod fixtures;
+#[path = "../simulation/memory/mod.rs"]
+mod memory;
 #[cfg(feature = "aws")]
 mod on_aws;
 
+contract::suite!(in_memory: queue, store, commit, blobs);
 contract::suite!(sqlite: queue, store, commit, blobs);
 #[cfg(feature = "aws")]
 contract::suite!(ministack: queue, store, commit, blobs);

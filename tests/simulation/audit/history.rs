@@ -1,0 +1,196 @@
+//! What the store has held of each job, and which changes to it are allowed.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use promptmill::domain::{
+    Chunk, ChunkState, Job, JobId, Money, Nonce, Payload, State, Timestamp, Turn,
+};
+use promptmill::ports::{Change, Key, Put, Version, Write};
+use promptmill::records::{INLINE_BYTES_MAX, Page, Plan, decode, keys};
+
+use super::{Audit, promise};
+use crate::world::World;
+
+pub struct JobHistory {
+    pub job: Job,
+    pub is_deleted: bool,
+    /// By index, the chunks of a reduce included.
+    pub prompts: Vec<String>,
+    pub chunks: BTreeMap<u32, Stored>,
+    /// By index and generation, each with its text.
+    pub settled: BTreeMap<(u32, u32), (Chunk, Option<String>)>,
+    /// By the provider's ledger.
+    pub billed: Money,
+    version: Version,
+}
+
+pub struct Stored {
+    pub chunk: Chunk,
+    version: Version,
+    claim: Option<usize>,
+}
+
+pub struct Claim {
+    pub nonce: Nonce,
+    pub index: u32,
+    pub generation: u32,
+    pub process: usize,
+    pub at: Timestamp,
+    /// When its worker learnt that it had it.
+    pub acknowledged: Option<Timestamp>,
+    pub was_lost: bool,
+}
+
+fn bytes_of(world: &World, payload: &Payload) -> Option<Bytes> {
+    match payload {
+        Payload::Inline(bytes) => Some(bytes.clone()),
+        Payload::Blob { name, .. } => world.blobs.0.lock().get(name).cloned(),
+    }
+}
+
+fn prompts_of(world: &World, job: &Job) -> Vec<String> {
+    let key = keys::plan(job.nonce, job.extent.unwrap().plan).key;
+    let enclosed = decode(&world.store.0.lock().rows[&key].value).unwrap();
+    let plan: Plan = decode(&bytes_of(world, &enclosed).unwrap()).unwrap();
+    let pages = plan.pages.iter().map(|(_, page)| bytes_of(world, page).unwrap());
+    let rows = pages.flat_map(|page| decode::<Page>(&page).unwrap());
+    let text = |json: &str| {
+        Some(serde_json::from_str::<serde_json::Value>(json).ok()?["text"].as_str()?.to_owned())
+    };
+    rows.map(|row| text(&row.json).unwrap()).collect()
+}
+
+impl Audit {
+    /// For a record that `writer` may just have changed.
+    pub fn look_at(&mut self, world: &World, key: &Key, writer: usize) {
+        let stored = world.store.0.lock().rows.get(key).cloned();
+        match (key.partition.split('/').collect::<Vec<_>>().as_slice(), stored) {
+            (["job", _], Some(put)) => self.look_at_job(world, &put),
+            (["job", id], None) => self.note_deletion(id.parse().unwrap()),
+            (["c", nonce, index], Some(put)) => {
+                let index = u32::from_str_radix(index, 16).unwrap();
+                self.look_at_chunk(world, nonce.parse().unwrap(), index, &put, writer);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn note_acknowledged(&mut self, write: &Write, now: Timestamp) {
+        let Change::Put(put) = &write.change else { return };
+        if write.key.partition.starts_with("c/")
+            && let Some(claim) = self.claim_numbers.get(&put.version.0)
+        {
+            self.claims[*claim].acknowledged = Some(now);
+        }
+    }
+
+    fn note_deletion(&mut self, id: JobId) {
+        if let Some(history) = self.nonces.get(&id).and_then(|nonce| self.jobs.get_mut(nonce)) {
+            history.is_deleted = true;
+        }
+    }
+
+    fn look_at_job(&mut self, world: &World, put: &Put) {
+        let job: Job = decode(&put.value).unwrap();
+        let (id, bytes) = (job.id, put.value.len());
+        self.nonces.insert(id, job.nonce);
+        let history = self.jobs.entry(job.nonce).or_insert_with(|| JobHistory {
+            job: job.clone(),
+            is_deleted: false,
+            prompts: Vec::new(),
+            chunks: BTreeMap::new(),
+            settled: BTreeMap::new(),
+            billed: Money::ZERO,
+            version: put.version,
+        });
+        if history.version != put.version {
+            let old = &history.job;
+            promise!(self, !history.is_deleted, "{id} came back after it was deleted");
+            promise!(self, job.revision == old.revision + 1, "a change to {id} was overwritten");
+            let is_over = matches!(old.state, State::Halted(_) | State::Succeeded);
+            promise!(self, !is_over || job.state == old.state, "{id} left {:?}", old.state);
+        }
+        let bytes_max = 1024 + 64 * job.terms.concurrency as usize;
+        promise!(self, bytes <= bytes_max, "the record of {id} has grown to {bytes} bytes");
+        promise!(
+            self,
+            !job.is_active() || job.due.is_some() || job.turn == Turn::Awaited,
+            "{id} is active and never due: {job:?}"
+        );
+        if history.prompts.len() != job.chunks() as usize {
+            history.prompts = prompts_of(world, &job);
+        }
+        (history.job, history.version) = (job.clone(), put.version);
+        self.check_turns(&job);
+    }
+
+    fn check_turns(&mut self, job: &Job) {
+        let origin = &job.origin;
+        let policy = self.policies.get(&origin.tenant).filter(|_| origin.user_id.is_some());
+        let Some(limit) = policy.and_then(|policy| policy.jobs_per_user) else { return };
+        let runs = |other: &&JobHistory| {
+            let Job { origin: theirs, open, .. } = &other.job;
+            (&theirs.tenant, &theirs.user_id) == (&origin.tenant, &origin.user_id)
+                && !other.job.has_ended()
+                && !open.is_empty()
+        };
+        let running = self.living().filter(runs).count();
+        promise!(
+            self,
+            running <= limit as usize,
+            "{running} jobs of {:?} run at once",
+            origin.user_id
+        );
+    }
+
+    fn look_at_chunk(&mut self, world: &World, nonce: Nonce, index: u32, put: &Put, writer: usize) {
+        let old = self.jobs[&nonce].chunks.get(&index);
+        if old.is_some_and(|old| old.version == put.version) {
+            return;
+        }
+        let (chunk, now): (Chunk, _) = (decode(&put.value).unwrap(), world.now());
+        let (name, generation) =
+            (format!("chunk {index} of {}", self.jobs[&nonce].job.id), chunk.generation);
+        promise!(
+            self,
+            put.value.len() <= INLINE_BYTES_MAX + 1024,
+            "the record of {name} is too large"
+        );
+        if let Some(Stored { chunk: old, claim, .. }) =
+            old.filter(|_| !self.jobs[&nonce].is_deleted)
+        {
+            let is_retry = old.failure().is_some() && generation == old.generation + 1;
+            let goes_on = old.settlement().is_none() && generation == old.generation;
+            promise!(self, is_retry || goes_on, "{name} was settled, and then written again");
+            let is_takeover = chunk.takeovers > old.takeovers;
+            if let Some(claim) = claim.filter(|_| is_takeover) {
+                let is_fair =
+                    !self.has_been_well(self.claims[claim].process, self.claims[claim].at);
+                promise!(self, is_fair, "{name} was taken from a healthy worker");
+                self.claims[claim].was_lost = true;
+            }
+        }
+        let claim = matches!(chunk.state, ChunkState::Claimed { .. }).then_some(self.claims.len());
+        if let Some(number) = claim {
+            self.claims.push(Claim {
+                nonce,
+                index,
+                generation,
+                process: writer,
+                at: now,
+                acknowledged: None,
+                was_lost: false,
+            });
+            self.claim_numbers.insert(put.version.0, number);
+            self.processes[writer].unused_claims.push(number);
+        }
+        let history = self.jobs.get_mut(&nonce).unwrap();
+        if let Some(settlement) = chunk.settlement().filter(|_| !history.is_deleted) {
+            let text = settlement.text.as_ref().and_then(|text| bytes_of(world, text));
+            let text = text.map(|text| String::from_utf8(text.into()).unwrap());
+            history.settled.insert((index, generation), (chunk.clone(), text));
+        }
+        history.chunks.insert(index, Stored { chunk, version: put.version, claim });
+    }
+}

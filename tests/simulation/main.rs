@@ -1,0 +1,10 @@
+//! The real engine on virtual time, among faults that a seed decides. See `docs/simulation.md`.
+
+mod audit;
+mod cases;
+mod chaos;
+mod limits;
+mod memory;
+mod scale;
+mod traps;
+mod world;

@@ -1,0 +1,293 @@
+//! The rules without which the protocol breaks, each under the fault that it is there for.
+
+use std::sync::Arc;
+
+use promptmill::domain::{JobId, Money, Outcome, Policy, State, Usage, code};
+use promptmill::engine::Scope::Everyone;
+use promptmill::engine::{DeadLetterAction, ResumeRequest, RetryRequest};
+use promptmill::ports::{DEAD_LETTER_QUEUE, Outgoing, Queue, Receive};
+
+use crate::world::{Config, Submission, World, pass, rejected, rows, secs, server_error, simulate};
+
+/// Of the one call that a row of [`rows`] makes, at most.
+const WORST_CALL_USD: f64 = 0.09;
+
+fn with_budget_for(calls: f64, job: Submission) -> Submission {
+    job.with(|job| job.budget_usd = Some(calls * WORST_CALL_USD))
+}
+
+fn rejection() -> Outcome {
+    rejected(Usage { input_tokens: 2, output_tokens: 10 })
+}
+
+async fn resume(world: &Arc<World>, id: JobId, budget_usd: Option<f64>) {
+    world.client().engine.resume(Everyone, id, &ResumeRequest { budget_usd }).await.unwrap();
+}
+
+/// Copies of what is in the dead-letter queue, which keeps it.
+async fn copy_dead_letters(world: &World) -> Vec<Outgoing> {
+    let peek = Receive { max: 1000, lease: secs(0), wait: secs(0), stop: Default::default() };
+    let letters = world.queue.receive(DEAD_LETTER_QUEUE, peek).await.unwrap();
+    let copy = |body| Outgoing { body, delay: secs(0), group: String::new() };
+    letters.into_iter().map(|letter| copy(letter.body)).collect()
+}
+
+#[test]
+fn with_nothing_open_and_nothing_affordable_a_job_pauses() {
+    simulate(Config::remote(), async |world| {
+        world.main.lock().bills_the_most = true;
+        world.workers(2, 8);
+        let id = world.submit(with_budget_for(5.5, rows("a", 10))).await;
+        assert_eq!(world.at_rest(id).await.tally.succeeded, 5);
+        assert_eq!(world.waiting_on(id).await, code::BUDGET);
+        resume(world, id, Some(1.0)).await;
+        assert_eq!(world.succeeds(id).await, 10);
+    });
+}
+
+#[test]
+fn every_attempt_reserves_its_worst_case_until_its_usage_is_known() {
+    simulate(Config::remote(), async |world| {
+        world.main.lock().bills_the_most = true;
+        world.main.lock().fail_calls(1..usize::MAX, server_error(true));
+        world.worker();
+        let id = world.submit(with_budget_for(3.5, rows("a", 2))).await;
+        world.at_rest(id).await;
+        assert_eq!((world.calls(id).len(), world.waiting_on(id).await), (3, code::BUDGET.into()));
+    });
+}
+
+#[test]
+fn calls_in_flight_stay_reserved_when_the_terms_change() {
+    for max_tokens in [Some(10), Some(300)] {
+        simulate(Config::remote(), async |world| {
+            world.main.lock().latency = 5000..5001;
+            world.main.lock().bills_the_most = true;
+            world.worker();
+            let job = with_budget_for(12.5, rows("a", 30)).with(|job| job.max_tokens = Some(200));
+            let id = world.submit(job).await;
+            world.until_calls(id, 4).await;
+            let request = RetryRequest { max_tokens, model: None };
+            world.client().engine.retry(Everyone, id, &request).await.unwrap();
+            pass(30.0).await;
+            assert_eq!(
+                (world.calls(id).len(), world.waiting_on(id).await),
+                (4, code::BUDGET.into())
+            );
+        });
+    }
+}
+
+#[test]
+fn a_tenants_jobs_share_its_budget() {
+    simulate(Config::remote(), async |world| {
+        world.main.lock().bills_the_most = true;
+        let budget = Money::from_usd(10.5 * WORST_CALL_USD);
+        world.set_policy("default", Policy { budget, ..Policy::default() }).await;
+        world.workers(3, 8);
+        let submits = ["a", "b", "c"].map(|name| world.submit(rows(name, 8).at_once(2)));
+        let mut answers = 0;
+        for id in futures::future::join_all(submits).await {
+            answers += world.at_rest(id).await.tally.succeeded;
+        }
+        assert_eq!(answers, 10);
+    });
+}
+
+#[test]
+fn many_failures_reopen_a_window_at_a_time() {
+    for by_redrive in [false, true] {
+        simulate(Config::remote(), async |world| {
+            world.main.lock().fail_calls(1..61, rejection());
+            world.workers(2, 32);
+            let id = world.submit(rows("a", 70).at_once(4)).await;
+            assert_eq!(world.at_rest(id).await.tally.failed, 60);
+            if by_redrive {
+                assert_eq!(world.dead_letters(DeadLetterAction::Redrive).await, 60);
+            } else {
+                world.client().engine.retry(Everyone, id, &RetryRequest::default()).await.unwrap();
+            }
+            world.until("the job succeeds", || world.job(id).state == State::Succeeded).await;
+            assert_eq!(world.calls(id).len(), 130);
+            assert_eq!(world.dead_letters(DeadLetterAction::List).await, 0);
+        });
+    }
+}
+
+#[test]
+fn a_redrive_waits_for_the_budget() {
+    simulate(Config::remote(), async |world| {
+        world.main.lock().bills_the_most = true;
+        world.main.lock().fail_calls(1..2, rejected(Usage { input_tokens: 69, output_tokens: 20 }));
+        world.worker();
+        let id = world.submit(with_budget_for(2.5, rows("a", 2))).await;
+        assert_eq!(world.at_rest(id).await.tally.failed, 1);
+        world.dead_letters(DeadLetterAction::Redrive).await;
+        pass(120.0).await;
+        assert_eq!(world.calls(id).len(), 2);
+    });
+}
+
+#[test]
+fn a_stale_dead_letter_reopens_nothing() {
+    simulate(Config::remote(), async |world| {
+        world.main.lock().fail_calls(1..3, rejection());
+        world.workers(2, 8);
+        let id = world.submit(rows("a", 1)).await;
+        world.at_rest(id).await;
+        let letters = copy_dead_letters(world).await;
+        for _ in 0..3 {
+            world.queue.send("default", [letters.clone(), letters.clone()].concat()).await.unwrap();
+            pass(10.0).await;
+            assert_eq!((world.calls(id).len(), world.job(id).tally.failed), (2, 1));
+        }
+    });
+}
+
+#[test]
+fn a_canceled_job_never_reopens_and_stays_due_until_its_open_chunks_settle() {
+    simulate(Config::remote(), async |world| {
+        world.main.lock().fail_calls(1..2, rejection());
+        let victim = world.worker();
+        let id = world.submit(rows("a", 20).at_once(3)).await;
+        world.until("a chunk fails", || world.job(id).tally.failed == 1).await;
+        pass(0.05).await;
+        victim.crash();
+        let (client, calls) = (world.client().engine, world.calls(id).len());
+        client.cancel(Everyone, id).await.unwrap();
+        assert!(!world.job(id).is_final(), "the dead worker still has claims");
+
+        world.queue.send("default", copy_dead_letters(world).await).await.unwrap();
+        client.retry(Everyone, id, &RetryRequest::default()).await.unwrap_err();
+        world.worker();
+        assert!(world.at_rest(id).await.is_final());
+        pass(60.0).await;
+        assert_eq!(world.calls(id).len(), calls);
+    });
+}
+
+#[test]
+fn a_resume_sends_the_open_chunks_again() {
+    simulate(Config::remote(), async |world| {
+        let id = world.submit(rows("a", 5)).await;
+        world.client().engine.pause(Everyone, id).await.unwrap();
+        world.worker();
+        pass(1.0).await;
+        assert_eq!(world.queue.depth("default").await, Ok(Default::default()));
+        resume(world, id, None).await;
+        pass(2.0).await;
+        assert_eq!(world.job(id).state, State::Succeeded);
+    });
+}
+
+/// Runs the story with a crash at step 0, 1, 2 and so on, until it says that none came.
+fn at_every_step(config: &Config, story: impl AsyncFn(&Arc<World>, u64) -> bool) {
+    for step in 0.. {
+        let mut has_crashed = false;
+        simulate(config.clone(), async |world| has_crashed = story(world, step).await);
+        if !has_crashed {
+            return assert!(step > 10, "the story is too short to show anything");
+        }
+    }
+}
+
+fn with_blobs_and_a_reduce() -> Submission {
+    let mut job =
+        rows("a", 2).with(|job| (job.reduce, job.cache) = (Some("{{text}}".into()), true));
+    job.rows[0].push_str(&" wordy".repeat(2000));
+    job
+}
+
+async fn assert_all_is_swept_away(world: &Arc<World>) {
+    for _ in 0..3 {
+        pass(86_400.0).await;
+        world.client().engine.sweep().await.unwrap();
+    }
+    assert_eq!(world.remains(), [""; 0]);
+}
+
+#[test]
+fn a_job_finishes_whichever_step_its_worker_dies_at() {
+    at_every_step(&Config::remote(), async |world, step| {
+        let id = world.submit(with_blobs_and_a_reduce()).await;
+        let victim = world.worker();
+        victim.crash_at_step(step);
+        world.until("either ends", || victim.is_dead() || world.job(id).is_final()).await;
+        let has_crashed = victim.is_dead();
+        world.worker();
+        assert!(world.succeeds(id).await <= 5);
+        has_crashed
+    });
+}
+
+#[test]
+fn a_submit_that_dies_at_any_step_leaves_a_whole_job_or_nothing() {
+    at_every_step(&Config::remote(), async |world, step| {
+        let client = world.client();
+        client.crash_at_step(step);
+        tokio::time::timeout(secs(1), client.submit(&with_blobs_and_a_reduce())).await.ok();
+        let (has_crashed, worker) = (client.is_dead(), world.worker());
+        assert_eq!(world.succeeds(world.submit(with_blobs_and_a_reduce()).await).await, 3);
+        worker.stop();
+        assert_all_is_swept_away(world).await;
+        has_crashed
+    });
+}
+
+#[test]
+fn a_delete_that_dies_at_any_step_is_finished_by_the_sweeper() {
+    at_every_step(&Config::remote(), async |world, step| {
+        let worker = world.worker();
+        let id = world.submit(with_blobs_and_a_reduce()).await;
+        world.succeeds(id).await;
+        worker.stop();
+        let client = world.client();
+        client.crash_at_step(step);
+        tokio::time::timeout(secs(1), client.engine.delete(Everyone, id)).await.ok();
+        assert_all_is_swept_away(world).await;
+        client.is_dead()
+    });
+}
+
+#[test]
+fn a_worker_that_sleeps_through_a_delete_recreates_nothing() {
+    // From before its first claim until it has planned the reduce.
+    for millis in (0..500).step_by(5) {
+        simulate(Config::remote(), async |world| {
+            world.main.lock().latency = 50..51;
+            let id = world.submit(with_blobs_and_a_reduce()).await;
+            let sleeper = world.worker();
+            pass(f64::from(millis) / 1000.0).await;
+            sleeper.freeze(secs(40));
+            world.client().engine.delete(Everyone, id).await.unwrap();
+            pass(41.0).await;
+            sleeper.stop();
+            assert_all_is_swept_away(world).await;
+        });
+    }
+}
+
+#[test]
+fn after_a_store_outage_no_claim_is_taken_over() {
+    simulate(Config::remote(), async |world| {
+        world.main.lock().latency = 150_000..150_001;
+        world.faults.lock().duplicate_messages = 1.0;
+        world.workers(4, 4);
+        let id = world.submit(rows("a", 12)).await;
+        world.until_calls(id, 12).await;
+        world.take_store_down(secs(70));
+        assert_eq!(world.succeeds(id).await, 12);
+    });
+}
+
+#[test]
+fn a_chunk_takes_one_message_and_a_few_writes() {
+    for config in [Config::local(), Config::remote()] {
+        let report = simulate(config, async |world| {
+            world.workers(2, 64);
+            assert_eq!(world.succeeds(world.submit(rows("a", 500)).await).await, 500);
+        });
+        assert_eq!(report.traffic.messages, 500);
+        assert!(report.traffic.writes <= 500 * 5 && report.traffic.reads <= 500 * 3, "{report:?}");
+    }
+}

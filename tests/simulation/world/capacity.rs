@@ -1,0 +1,67 @@
+//! DynamoDB's limits on one partition, with no burst capacity beyond a second's worth.
+
+use std::collections::BTreeMap;
+
+use promptmill::domain::Timestamp;
+
+const WRITE_UNITS: f64 = 1000.0;
+const READ_UNITS: f64 = 3000.0;
+/// The key, the version and the attributes' names.
+const ITEM_OVERHEAD_BYTES: usize = 100;
+
+/// A token bucket that holds one second's worth.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bucket {
+    used: f64,
+    at: Timestamp,
+}
+
+impl Bucket {
+    /// What is left of the bucket by now.
+    pub fn level(&mut self, per_second: f64, now: Timestamp) -> f64 {
+        self.used = (self.used - now.since(self.at).as_secs_f64() * per_second).max(0.0);
+        self.at = now;
+        per_second - self.used
+    }
+
+    pub fn take(&mut self, units: f64) {
+        self.used += units;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Transaction,
+}
+
+#[derive(Default)]
+pub struct Capacity {
+    reads: BTreeMap<String, Bucket>,
+    writes: BTreeMap<String, Bucket>,
+}
+
+impl Capacity {
+    /// A write whose condition fails costs as much as one that applies.
+    pub fn admits(
+        &mut self,
+        access: Access,
+        partition: &str,
+        bytes: usize,
+        now: Timestamp,
+    ) -> bool {
+        let bytes = bytes + ITEM_OVERHEAD_BYTES;
+        let (buckets, limit, units) = match access {
+            Access::Read => (&mut self.reads, READ_UNITS, bytes.div_ceil(4096)),
+            Access::Write => (&mut self.writes, WRITE_UNITS, bytes.div_ceil(1024)),
+            Access::Transaction => (&mut self.writes, WRITE_UNITS, bytes.div_ceil(1024) * 2),
+        };
+        let bucket = buckets.entry(partition.to_owned()).or_default();
+        let has_room = bucket.level(limit, now) >= units as f64;
+        if has_room {
+            bucket.take(units as f64);
+        }
+        has_room
+    }
+}

@@ -1,0 +1,224 @@
+//! A provider that enters every call in the audit's ledger.
+//!
+//! It answers with the `[labels]` in the prompt and the number of the call. A prompt that says
+//! `doomed` is always rejected, `cursed` always gets a 500, and `wordy` gets an answer that needs a
+//! blob.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use promptmill::domain::{
+    Failure, Outcome, QuotaHint, Timestamp, Usage, code, tokens_at_most, tokens_likely,
+};
+use promptmill::provider::{Provider, Reply, Request};
+use promptmill::records::INLINE_BYTES_MAX;
+
+use super::World;
+use super::capacity::Bucket;
+use super::link::Link;
+
+const REFUSAL_MILLIS: u64 = 20;
+
+/// Given the prompt, it may decide the outcome.
+type Script = Box<dyn FnMut(&str) -> Option<Outcome> + Send>;
+
+pub struct Model {
+    /// Of an answer, in milliseconds.
+    pub latency: Range<u64>,
+    /// The chance of each kind of failure.
+    pub failures: f64,
+    /// Whether each call costs all that it could, which leaves a budget no slack.
+    pub bills_the_most: bool,
+    pub down_until: Timestamp,
+    pub limit: Option<RateLimit>,
+    pub script: Script,
+    bucket: Bucket,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RateLimit {
+    pub per_second: f64,
+    pub counts_tokens: bool,
+    pub is_advertised: bool,
+    pub retry_after: RetryAfter,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum RetryAfter {
+    Precise,
+    WholeSeconds,
+}
+
+impl RateLimit {
+    pub const fn secret(per_second: f64) -> Self {
+        Self {
+            per_second,
+            counts_tokens: false,
+            is_advertised: false,
+            retry_after: RetryAfter::Precise,
+        }
+    }
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self {
+            latency: 200..400,
+            failures: 0.0,
+            bills_the_most: false,
+            down_until: Timestamp(0),
+            limit: None,
+            script: Box::new(|_| None),
+            bucket: Bucket::default(),
+        }
+    }
+}
+
+pub fn labels(text: &str) -> String {
+    text.split_whitespace().filter(|word| word.starts_with('[')).collect::<Vec<_>>().join(" ")
+}
+
+pub fn failure(code: &str) -> Failure {
+    Failure::new(code, "simulated")
+}
+
+pub fn server_error(maybe_billed: bool) -> Outcome {
+    Outcome::Transient { failure: failure(code::SERVER_ERROR), retry_after: None, maybe_billed }
+}
+
+pub fn rejected(usage: Usage) -> Outcome {
+    Outcome::Permanent { failure: failure(code::REFUSED), text: None, usage: Some(usage) }
+}
+
+pub fn throttled(retry_after: Option<Duration>) -> Outcome {
+    Outcome::Throttled { failure: failure(code::RATE_LIMITED), retry_after }
+}
+
+impl Model {
+    /// Gives the calls with these numbers, counted from 1, this outcome.
+    pub fn fail_calls(&mut self, numbers: Range<usize>, outcome: Outcome) {
+        let mut calls = 0;
+        self.script = Box::new(move |prompt| {
+            calls += usize::from(prompt.starts_with('['));
+            (prompt.starts_with('[') && numbers.contains(&calls)).then(|| outcome.clone())
+        });
+    }
+
+    fn usage(&self, request: &Request<'_>) -> Usage {
+        let (bytes, most) = (request.prompt.len() as u64, request.max_tokens.unwrap_or(20).into());
+        if self.bills_the_most {
+            Usage { input_tokens: tokens_at_most(bytes), output_tokens: most }
+        } else {
+            Usage { input_tokens: tokens_likely(bytes), output_tokens: most / 2 }
+        }
+    }
+
+    fn refusal(&mut self, usage: Usage, now: Timestamp) -> Option<Outcome> {
+        let limit = self.limit?;
+        let units = if limit.counts_tokens { usage.total() as f64 } else { 1.0 };
+        let wait = (units - self.bucket.level(limit.per_second, now)) / limit.per_second;
+        if wait <= 0.0 {
+            self.bucket.take(units);
+            return None;
+        }
+        Some(throttled(Some(Duration::from_secs_f64(match limit.retry_after {
+            RetryAfter::Precise => wait,
+            RetryAfter::WholeSeconds => wait.ceil(),
+        }))))
+    }
+
+    fn headers(&mut self, now: Timestamp) -> QuotaHint {
+        let Some(limit) = self.limit.filter(|limit| limit.is_advertised) else {
+            return QuotaHint::default();
+        };
+        let per_minute = Some((limit.per_second * 60.0) as u64);
+        let remaining = Some(self.bucket.level(limit.per_second, now) as u64);
+        if limit.counts_tokens {
+            QuotaHint {
+                tokens_per_minute: per_minute,
+                tokens_remaining: remaining,
+                ..QuotaHint::default()
+            }
+        } else {
+            QuotaHint {
+                requests_per_minute: per_minute,
+                requests_remaining: remaining,
+                ..QuotaHint::default()
+            }
+        }
+    }
+
+    fn outcome(&mut self, world: &World, request: &Request<'_>, number: usize) -> Outcome {
+        let (prompt, usage) = (request.prompt, self.usage(request));
+        if world.now() < self.down_until {
+            return server_error(false);
+        }
+        if let Some(outcome) = self.refusal(usage, world.now()).or_else(|| (self.script)(prompt)) {
+            return outcome;
+        }
+        if prompt.contains("cursed") || world.chance(self.failures) {
+            server_error(world.chance(0.5))
+        } else if prompt.contains("doomed") || world.chance(self.failures) {
+            rejected(usage)
+        } else if world.chance(self.failures) {
+            throttled(world.chance(0.5).then(|| Duration::from_millis(world.within(0..3000))))
+        } else {
+            let padding = ".".repeat(if prompt.contains("wordy") { INLINE_BYTES_MAX } else { 0 });
+            Outcome::Answer {
+                text: format!("{} #{number}{padding}", labels(prompt)),
+                usage: Some(usage),
+            }
+        }
+    }
+}
+
+pub struct Connection {
+    pub link: Arc<Link>,
+    pub is_main: bool,
+}
+
+impl Connection {
+    /// The reply, and after how many milliseconds it comes.
+    fn serve(&self, request: &Request<'_>, number: usize) -> (Reply, u64) {
+        let world = &self.link.world;
+        let mut model = if self.is_main { world.main.lock() } else { world.other.lock() };
+        let outcome = model.outcome(world, request, number);
+        let has_run = matches!(
+            outcome,
+            Outcome::Answer { .. }
+                | Outcome::Permanent { .. }
+                | Outcome::Transient { maybe_billed: true, .. }
+        );
+        let billed = has_run.then(|| model.usage(request));
+        world.audit.lock().call_arrives(number, &outcome, billed, world.now());
+        let millis = if has_run { world.within(model.latency.clone()) } else { REFUSAL_MILLIS };
+        (Reply { outcome, quota: model.headers(world.now()) }, millis)
+    }
+}
+
+/// Ends a call in the ledger, even one that its caller abandons.
+struct InFlight<'a>(&'a World, usize);
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.0.audit.lock().call_ends(self.1, self.0.now());
+    }
+}
+
+#[async_trait]
+impl Provider for Connection {
+    async fn call(&self, request: Request<'_>) -> Reply {
+        let (link, world) = (&self.link, &*self.link.world);
+        let number = world.audit.lock().call_begins(link.number, &request, self.is_main);
+        let in_flight = InFlight(world, number);
+        link.step().await;
+        let (reply, millis) = self.serve(&request, number);
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+        drop(in_flight);
+        link.step().await;
+        world.audit.lock().calls[number].was_heard = true;
+        reply
+    }
+}
