@@ -124,7 +124,9 @@ fn a_redrive_waits_for_the_budget() {
         assert_eq!(world.at_rest(id).await.tally.failed, 1);
         world.dead_letters(DeadLetterAction::Redrive).await;
         pass(120.0).await;
-        assert_eq!(world.calls(id).len(), 2);
+        assert_eq!((world.calls(id).len(), world.waiting_on(id).await), (2, code::BUDGET.into()));
+        resume(world, id, Some(1.0)).await;
+        assert_eq!(world.succeeds(id).await, 3);
     });
 }
 

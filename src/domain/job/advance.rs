@@ -68,9 +68,12 @@ impl Job {
 
     /// How many more chunks the window and the budget allow.
     pub fn room(&self, context: &Context) -> usize {
+        self.room_in_window(context).min(self.affordable_calls(context))
+    }
+
+    fn room_in_window(&self, context: &Context) -> usize {
         let has_turn = self.turn != Turn::Awaited || context.has_turn;
-        let in_window = self.window().saturating_sub(self.open.len());
-        if has_turn { in_window.min(self.affordable_calls(context)) } else { 0 }
+        if has_turn { self.window().saturating_sub(self.open.len()) } else { 0 }
     }
 
     fn may_start(&self, now: Timestamp) -> bool {
@@ -83,11 +86,16 @@ impl Job {
         if matches!(self.state, State::Halted(_)) {
             return;
         }
-        let (fitting, left) =
-            reopening.failed.split_at(reopening.failed.len().min(self.room(context)));
+        // A redriven chunk waits for money in the job, which can then pause and say so.
+        let is_redrive = self.retrying.is_none();
+        let room = if is_redrive { self.room_in_window(context) } else { self.room(context) };
+        let (fitting, left) = reopening.failed.split_at(reopening.failed.len().min(room));
         for (failed, code) in fitting {
             self.tally.uncount_failure(code, failed.index < self.positions());
             self.open_chunk(failed.index, failed.generation + 1, context.now);
+            if let Some(ticket) = self.open.0.get_mut(&failed.index).filter(|_| is_redrive) {
+                (ticket.calls_funded, ticket.needs_funds) = (0, true);
+            }
             self.ever_reopened = true;
             self.plan_again();
             if self.has_ended() {

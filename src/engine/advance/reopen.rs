@@ -62,7 +62,7 @@ impl Engine {
     }
 
     /// Acts on a dead letter that has come back. Returns false if it must come again later: the
-    /// failure has not been folded in yet, or the window or the budget has no room.
+    /// failure has not been folded in yet, or the window has no room.
     pub(in crate::engine) async fn reopen(
         self: &Arc<Self>,
         tracked: &Arc<Tracked>,
