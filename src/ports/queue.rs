@@ -9,6 +9,7 @@ pub const DEAD_LETTER_QUEUE: &str = "dlq";
 
 #[derive(Clone, Debug)]
 pub struct Outgoing {
+    /// Not empty, at most 1 MB, and without control characters other than white space.
     pub body: String,
     /// A back end may deliver sooner than a delay of over 15 minutes, so receivers check the time.
     pub delay: Duration,

@@ -63,7 +63,8 @@ pub struct Write {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Written {
     Applied,
-    /// The expectation failed, and this is what is stored.
+    /// The expectation failed, and this is what is stored. The write may have applied all the same,
+    /// if its reply was lost and another write has followed it.
     Conflict(Option<Record>),
 }
 
@@ -93,7 +94,7 @@ pub trait Store: Send + Sync {
     /// Applies each write on its own, and answers for each, in order. Keys may repeat.
     async fn write(&self, writes: Vec<Write>) -> PortResult<Vec<Written>>;
 
-    /// Applies all of up to 100 writes to distinct keys and returns true, or, if an expectation
+    /// Applies all of up to 100 writes (4 MB) to distinct keys and returns true, or, if an expectation
     /// fails, none.
     async fn commit(&self, writes: Vec<Write>, durability: Durability) -> PortResult<bool>;
 

@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::{Embedded, millis, now};
+use super::{Embedded, millis, most, now};
 use crate::ports::{Delivery, Depth, Outgoing, PortResult, Queue, Receipt, Receive};
 
 /// How soon a waiting receiver notices a delay's end, or another process's send or death.
@@ -139,7 +139,7 @@ impl Embedded {
                     "SELECT id, body FROM messages WHERE queue = ? AND visible_at <= ?
                      ORDER BY visible_at, id LIMIT ?",
                 )?
-                .query_map((queue, millis(now), max), |row| Ok((row.get(0)?, row.get(1)?)))?
+                .query_map((queue, millis(now), most(max)), |row| Ok((row.get(0)?, row.get(1)?)))?
                 .collect::<Result<_, _>>()?;
             let mut hide = db.prepare_cached(
                 "UPDATE OR IGNORE messages SET visible_at = ?, delivery = ?, process = ? WHERE id = ?",

@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Row};
 
-use super::{Embedded, millis};
+use super::{Embedded, millis, most};
 use crate::domain::Timestamp;
 use crate::ports::{
     Change, Durability, Expect, Key, PortResult, Record, Store, Version, Write, Written,
@@ -31,7 +31,7 @@ impl Store for Embedded {
                 "SELECT version, value, sort FROM records
                  WHERE partition = ? AND sort > ? ORDER BY sort LIMIT ?",
             )?
-            .query_map((&partition, after, limit), |row| {
+            .query_map((&partition, after, most(limit)), |row| {
                 Ok((Key::new(&partition, row.get::<_, String>(2)?), record(row)?))
             })?
             .collect()
@@ -77,7 +77,7 @@ impl Store for Embedded {
             db.prepare_cached(
                 "SELECT partition, sort FROM records WHERE due <= ? ORDER BY due LIMIT ?",
             )?
-            .query_map((millis(now), limit), |row| {
+            .query_map((millis(now), most(limit)), |row| {
                 Ok(Key { partition: row.get(0)?, sort: row.get(1)? })
             })?
             .collect()

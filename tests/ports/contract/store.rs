@@ -31,8 +31,7 @@ macro_rules! promises {
 }
 pub(crate) use promises;
 
-/// More than any list can hold.
-const NO_LIMIT: usize = usize::MAX / 2;
+const NO_LIMIT: usize = usize::MAX;
 
 pub async fn a_record_is_read_as_it_was_written(backend: &dyn Backend) {
     let store = backend.open().await.store;
