@@ -14,3 +14,4 @@ pub mod lambda;
 pub mod ports;
 pub mod provider;
 pub mod records;
+pub mod webhook;

@@ -69,7 +69,9 @@ pub fn target(command: &Command, settings: &Settings) -> Result<String, Stop> {
         | Command::Resume(_)
         | Command::Retry { .. }
         | Command::Delete { .. }
-        | Command::Dlq(_) => false,
+        | Command::Dlq(_)
+        | Command::Doctor
+        | Command::Completions { .. } => false,
         Command::Serve(_) => {
             tracing::warn!("PROMPTMILL_URL is for client commands; `serve` opens its own back end");
             false

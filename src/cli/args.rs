@@ -1,5 +1,6 @@
 //! The commands and their flags.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -48,22 +49,38 @@ pub enum Command {
     #[command(after_help = EXAMPLES)]
     Run(RunArgs),
     /// Store a job for workers, and print its id
+    #[command(
+        after_help = "Example:\n  promptmill submit reviews.csv --prompt 'Summarise: {{comment}}' --queue low"
+    )]
     Submit(JobArgs),
     /// Take jobs over HTTP, and work on them
     Serve(ServeArgs),
     /// Work on submitted jobs until stopped
-    Worker(WorkerArgs),
+    #[command(
+        after_help = "Example:\n  promptmill worker --queues high,default --metrics-listen 127.0.0.1:9700"
+    )]
+    Worker {
+        #[command(flatten)]
+        worker: WorkerArgs,
+        /// Serve /metrics here
+        #[arg(long, value_name = "HOST:PORT", value_parser = super::serve::address)]
+        metrics_listen: Option<SocketAddr>,
+    },
     /// List jobs, newest first
     Jobs(JobsArgs),
     /// Show a job's progress, cost and what it waits for
     Status { id: JobId },
     /// Print a job's results
+    #[command(after_help = "Example:\n  promptmill results ID --follow -o answers.csv")]
     Results(ResultsArgs),
     /// Stop a job for good, and keep the answers that it has
     Cancel { id: JobId },
     /// Start no more of a job's calls
     Pause { id: JobId },
     /// Let workers go on with a paused job
+    #[command(
+        after_help = "Examples:\n  promptmill resume ID --budget 20\n  promptmill resume --all --reason insufficient_quota"
+    )]
     Resume(ResumeArgs),
     /// Run a job's failed chunks again
     Retry {
@@ -78,7 +95,10 @@ pub enum Command {
     /// Remove a job with its input and its answers
     Delete { id: JobId },
     /// Look at, replay or drop the chunks that failed for good
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  promptmill dlq redrive --code timeout --since 2h --dry-run"
+    )]
     Dlq(DlqCommand),
     /// Make, list and revoke the API keys of the HTTP service
     #[command(subcommand)]
@@ -88,6 +108,11 @@ pub enum Command {
     Tenants(TenantsCommand),
     /// Create the AWS table, queues and bucket, where no stack was deployed
     Init,
+    /// Try the back end and, with one token each, the default and the configured providers
+    Doctor,
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(promptmill completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

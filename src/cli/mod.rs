@@ -3,6 +3,7 @@
 mod api;
 mod args;
 mod dead_letters;
+mod doctor;
 mod dry_run;
 mod exit;
 mod init;
@@ -23,7 +24,7 @@ mod worker;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::api::{Action, connect};
 use self::args::{Cli, Command};
@@ -34,7 +35,7 @@ use crate::engine::RetryRequest;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::start(matches!(cli.command, Command::Worker(_) | Command::Serve(_)));
+    logging::start(matches!(cli.command, Command::Worker { .. } | Command::Serve(_)));
     // Each call in flight is a socket, and the usual soft limit is 1,024 or less.
     rlimit::increase_nofile_limit(u64::MAX).ok();
 
@@ -73,7 +74,9 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<Exit, Stop> {
         Command::Run(args) => run::run(&*connect(&settings).await?, args).await,
         Command::Submit(args) => jobs::submit(&*connect(&settings).await?, args, &reporter).await,
         Command::Serve(args) => serve::serve(&settings, &args).await,
-        Command::Worker(args) => worker::work(&settings, &args).await,
+        Command::Worker { worker, metrics_listen } => {
+            worker::work(&settings, &worker, metrics_listen).await
+        }
         Command::Jobs(args) => jobs::list(&*connect(&settings).await?, args, &reporter).await,
         Command::Status { id } => jobs::status(&*connect(&settings).await?, id, &reporter).await,
         Command::Results(args) => results::print(&*connect(&settings).await?, args, json).await,
@@ -90,5 +93,13 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<Exit, Stop> {
         Command::Keys(command) => keys::run(&settings, command, &reporter).await,
         Command::Init => init::run(&settings, &reporter).await,
         Command::Tenants(command) => tenants::run(&settings, command, &reporter).await,
+        Command::Doctor => doctor::examine(&settings, &reporter).await,
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<Exit, Stop> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "promptmill", &mut script);
+    terminal::say(String::from_utf8_lossy(&script)).map(|()| Exit::Success)
 }

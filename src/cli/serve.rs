@@ -86,7 +86,7 @@ pub async fn serve(settings: &Settings, args: &ServeArgs) -> Result<Exit, Stop> 
     Ok(Exit::Success)
 }
 
-fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+pub fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // A restart need not wait for old connections. On Windows it would let others take the port.
     socket.set_reuseaddr(cfg!(unix))?;
@@ -95,7 +95,7 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(BACKLOG)?, bound))
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| "give a host and a port, such as 127.0.0.1:8700".into())
 }

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 
 use super::exit::{Exit, Stop};
-use super::terminal::{Reporter, fields};
+use super::terminal::{Reporter, fields, say};
 use crate::config::Settings;
 use crate::domain::{Money, Policy};
 use crate::engine::{budget, check_tenant_name};
@@ -22,6 +22,8 @@ pub enum TenantsCommand {
     },
     /// Show a tenant's limits and what it has spent
     Show { tenant: String },
+    /// Print the secret that verifies a tenant's webhooks
+    WebhookSecret { tenant: String },
 }
 
 #[derive(Args)]
@@ -82,8 +84,15 @@ pub async fn run(
     reporter: &Reporter,
 ) -> Result<Exit, Stop> {
     let engine = settings.open().await?;
-    let (TenantsCommand::Set { tenant, .. } | TenantsCommand::Show { tenant }) = &command;
+    let (TenantsCommand::Set { tenant, .. }
+    | TenantsCommand::Show { tenant }
+    | TenantsCommand::WebhookSecret { tenant }) = &command;
     check_tenant_name(tenant)?;
+    if let TenantsCommand::WebhookSecret { .. } = command {
+        let secret = engine.setup().webhooks.secret_of(tenant);
+        return say(secret.map_err(|refusal| Stop::usage(refusal.to_string()))?)
+            .map(|()| Exit::Success);
+    }
     if let TenantsCommand::Set { limits, .. } = &command {
         let names =
             |list: &String| list.split(',').map(|name| name.trim().to_owned()).collect::<Vec<_>>();

@@ -1,20 +1,43 @@
 //! `promptmill worker`.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::args::WorkerArgs;
 use super::exit::{Exit, Stop};
+use super::serve::listen;
 use super::signals::on_interrupt;
 use crate::config::Settings;
 use crate::engine::{Engine, Worker, WorkerOptions};
+use crate::http::{Options, metrics_router};
 
-pub async fn work(settings: &Settings, args: &WorkerArgs) -> Result<Exit, Stop> {
+pub async fn work(
+    settings: &Settings,
+    args: &WorkerArgs,
+    metrics: Option<SocketAddr>,
+) -> Result<Exit, Stop> {
     let interrupted = on_interrupt()?;
-    let worker = enlist(&settings.open().await?, args).await?;
+    let engine = settings.open().await?;
+    if let Some(address) = metrics {
+        serve_metrics(&engine, address)?;
+    }
+    let worker = enlist(&engine, args).await?;
     tracing::info!(backend = settings.location(), slots = args.concurrency, "worker started");
     worker.run(&interrupted).await;
     tracing::info!("worker stopped");
     Ok(Exit::Success)
+}
+
+fn serve_metrics(engine: &Arc<Engine>, address: SocketAddr) -> Result<(), Stop> {
+    let (listener, address) = listen(address).map_err(|error| {
+        Stop::usage(format!(
+            "cannot listen on {address}: {error}; choose another with --metrics-listen"
+        ))
+    })?;
+    let options = Options { is_loopback: address.ip().is_loopback(), ..Options::default() };
+    tokio::spawn(axum::serve(listener, metrics_router(engine.clone(), options)).into_future());
+    tracing::info!(url = format!("http://{address}"), "serving /metrics");
+    Ok(())
 }
 
 pub async fn enlist(engine: &Arc<Engine>, args: &WorkerArgs) -> Result<Arc<Worker>, Stop> {

@@ -2,6 +2,7 @@
 
 pub mod logging;
 mod providers;
+mod webhooks;
 mod wiring;
 
 use std::collections::BTreeMap;
@@ -32,6 +33,8 @@ pub struct Settings {
     #[serde(with = "humantime_serde")]
     pub retention: Duration,
     pub cors_origins: Vec<String>,
+    /// Networks that webhooks may reach although they are not public.
+    pub webhook_networks: Vec<String>,
     pub providers: BTreeMap<String, ProviderSettings>,
 }
 
@@ -47,6 +50,7 @@ impl Default for Settings {
             queues: Vec::new(),
             retention: Duration::from_secs(30 * 24 * 3600),
             cors_origins: Vec::new(),
+            webhook_networks: Vec::new(),
             providers: BTreeMap::new(),
         }
     }
@@ -105,6 +109,7 @@ impl Settings {
             queues: list("PROMPTMILL_QUEUES").unwrap_or(self.queues),
             retention: retention.map_or(self.retention, Into::into),
             cors_origins: list("PROMPTMILL_CORS_ORIGINS").unwrap_or(self.cors_origins),
+            webhook_networks: list("PROMPTMILL_WEBHOOK_NETWORKS").unwrap_or(self.webhook_networks),
             providers: self.providers,
         })
     }
@@ -120,6 +125,7 @@ impl Settings {
                 "`{name}` cannot name a queue; use up to 40 letters, digits, `-` and `_`, and not `dlq`"
             )));
         }
+        self.check_webhooks()?;
         self.providers.iter().try_for_each(|(name, provider)| provider.check(name))
     }
 }

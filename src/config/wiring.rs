@@ -34,6 +34,7 @@ impl Settings {
             default_model: self.model.clone(),
             queues: self.all_queues(),
             retention: self.retention,
+            webhooks: self.webhooks(),
             tuning: match self.backend {
                 Backend::Embedded => Tuning::LOCAL,
                 Backend::Aws => Tuning::REMOTE,

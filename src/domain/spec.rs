@@ -21,6 +21,7 @@ pub struct Spec {
     pub chunk_size: usize,
     pub metadata: Map<String, Value>,
     pub shape: Option<Shape>,
+    pub webhook_url: Option<String>,
 }
 
 /// What every answer has to look like.

@@ -17,6 +17,9 @@ mod form;
 mod library;
 mod limiter;
 mod liveness;
+mod metrics;
+mod notices;
+mod overview;
 mod purge;
 mod reduce;
 mod setup;
@@ -33,6 +36,8 @@ mod worker;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use tokio_util::task::TaskTracker;
+
 use self::access::Keyring;
 pub use self::access::{Caller, KeyView, TokenRequest, TokenView};
 pub use self::batch::{BatchResponse, BatchResult};
@@ -44,6 +49,8 @@ pub use self::error::{Error, Result};
 use self::library::Library;
 use self::limiter::Limiter;
 use self::liveness::Liveness;
+use self::metrics::Metrics;
+pub use self::overview::{Overview, QueueDepth, QuotaView};
 pub use self::setup::{Setup, Tuning};
 pub use self::submit::{
     Estimate, JobOrder, JobRequest, Prepared, Repeat, Submitted, budget, readable,
@@ -69,6 +76,9 @@ pub struct Engine {
     limiter: Limiter,
     liveness: Liveness,
     policies: Policies,
+    metrics: Metrics,
+    /// Work in the background that an exit should wait for.
+    errands: TaskTracker,
     keyring: Keyring,
     expects_readers: AtomicBool,
 }
@@ -85,6 +95,8 @@ impl Engine {
             limiter: Limiter::default(),
             liveness: Liveness::new(&dice),
             policies: Policies::default(),
+            metrics: Metrics::default(),
+            errands: TaskTracker::new(),
             keyring: Keyring::default(),
             expects_readers: AtomicBool::new(false),
             dice,
@@ -98,6 +110,7 @@ impl Engine {
     /// Writes out what this process still has to tell the others. Call it before exiting: nothing
     /// is lost otherwise, but some messages would be sent twice.
     pub async fn flush(self: &Arc<Self>) {
-        futures::join!(self.flush_advances(), self.limiter.flush());
+        self.errands.close();
+        futures::join!(self.flush_advances(), self.limiter.flush(), self.errands.wait());
     }
 }

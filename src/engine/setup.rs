@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Error, Result, Upstream, Upstreams};
+use crate::webhook::Webhooks;
 
 /// How often the engine may ask things of a back end.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +52,7 @@ pub struct Setup {
     pub default_model: Option<String>,
     pub queues: Vec<String>,
     pub retention: Duration,
+    pub webhooks: Webhooks,
     pub tuning: Tuning,
 }
 

@@ -35,6 +35,7 @@ impl Engine {
             Due::Tombstone(nonce) => self.purge(nonce).await,
             Due::Grant(token) => self.forget_grant(token).await,
             Due::Upload(file) => self.expire_upload(file).await,
+            Due::Notice(id) => self.take_up_notice(id).await,
             Due::Line(user) => self.move_line_up(user).await,
         }
     }

@@ -45,6 +45,11 @@ impl Upstream {
         }
     }
 
+    /// A provider counts requests and tokens for each key and model.
+    pub(super) fn quota_of(&self, model: &str) -> Digest {
+        Digest::of(&(&self.url, self.credential, model))
+    }
+
     pub fn provider(&self) -> Result<&Arc<dyn Provider>> {
         self.provider
             .get_or_init(&self.connect)

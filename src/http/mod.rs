@@ -1,12 +1,14 @@
 //! The HTTP service: parse, call the engine, render. `serve` and Lambda mount the same router.
 
 mod auth;
+mod dashboard;
 mod dead_letters;
 mod error;
 mod events;
 mod extract;
 mod jobs;
 mod openapi;
+mod operations;
 mod origins;
 mod runs;
 mod submit;
@@ -69,8 +71,9 @@ pub fn router(engine: Arc<Engine>, options: Options) -> Router {
         .merge(jobs::routes())
         .merge(events::routes())
         .merge(uploads::routes())
+        .merge(operations::routes())
         .merge(dead_letters::routes());
-    let mut router = openapi::publish(routes, path_prefix.as_deref());
+    let mut router = openapi::publish(routes, path_prefix.as_deref()).merge(dashboard::router());
     router = router.method_not_allowed_fallback(async || {
         let message =
             "this route does not take that method; /openapi.json lists those that it does";
@@ -89,4 +92,9 @@ pub fn router(engine: Arc<Engine>, options: Options) -> Router {
         router = router.layer(from_fn_with_state(app.clone(), origins::refuse_foreigners));
     }
     router.with_state(app)
+}
+
+/// Only `/metrics`, for a worker.
+pub fn metrics_router(engine: Arc<Engine>, options: Options) -> Router {
+    Router::from(operations::metrics_route()).with_state(Arc::new(Service { engine, options }))
 }

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 
 use super::{
-    ApiKey, Enclosed, Grant, Intake, JournalPage, Lease, Listing, Offer, Plan, Tombstone, Upload,
+    ApiKey, Enclosed, Grant, Intake, JournalPage, Lease, Listing, Notice, Offer, Plan, Tombstone,
+    Upload,
 };
 use crate::domain::{
     Chunk, Digest, FileId, Job, JobId, JobRef, Line, Nonce, Origin, PlanId, Policy, Quota, Spec,
@@ -140,6 +141,10 @@ pub fn intake(nonce: Nonce) -> Address<Intake> {
     Address::alone(format!("intake/{nonce}"))
 }
 
+pub fn notice(id: Digest) -> Address<Notice> {
+    Address::alone(format!("notice/{id}"))
+}
+
 /// The kinds of record that can fall due.
 #[derive(Clone, Copy, Debug)]
 pub enum Due {
@@ -147,6 +152,7 @@ pub enum Due {
     Lease(WorkerId),
     Tombstone(Nonce),
     Line(Digest),
+    Notice(Digest),
     Grant(Digest),
     Upload(FileId),
 }
@@ -157,6 +163,7 @@ impl Due {
             ("job", id) => id.parse().ok().map(Self::Job),
             ("lease", worker) => worker.parse().ok().map(Self::Lease),
             ("tombstone", nonce) => nonce.parse().ok().map(Self::Tombstone),
+            ("notice", id) => id.parse().ok().map(Self::Notice),
             ("line", user) => user.parse().ok().map(Self::Line),
             ("grant", token) => token.parse().ok().map(Self::Grant),
             ("upload", file) => file.parse().ok().map(Self::Upload),

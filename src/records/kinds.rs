@@ -105,6 +105,21 @@ pub struct Tombstone {
     pub needs_second_pass: bool,
 }
 
+/// A webhook that its receiver does not have yet.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub job: JobRef,
+    pub body: String,
+    pub failures: usize,
+    pub send_at: Timestamp,
+}
+
+impl Storable for Notice {
+    fn due(&self) -> Option<Timestamp> {
+        Some(self.send_at)
+    }
+}
+
 impl Storable for Job {
     fn due(&self) -> Option<Timestamp> {
         self.due

@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 const ROWS: [&[&str]; 6] = [
     &["domain"],
-    &["ports", "input", "provider"],
+    &["ports", "input", "provider", "webhook"],
     &["records"],
     &["engine"],
     &["backend", "config"],

@@ -6,6 +6,7 @@ pub mod support;
 mod bad_input;
 mod crashes;
 mod dead_letters;
+mod doctor;
 mod faults;
 mod interrupts;
 mod layout;

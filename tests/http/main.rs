@@ -4,7 +4,9 @@
 
 mod client;
 mod commands;
+mod dashboard;
 mod following;
+mod metrics;
 mod mounting;
 mod steering;
 mod streams;
@@ -14,3 +16,4 @@ pub mod support;
 mod tenants;
 mod tools;
 mod uploads;
+mod webhooks;

@@ -12,10 +12,10 @@ use crate::client::{Client, Server, block_on, new_key, text};
 use crate::streams::TRANSPORTS;
 use crate::support::{Rig, until};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The folder of the Python tools, once all tools are installed.
-static TOOLS: LazyLock<String> = LazyLock::new(|| {
+pub static TOOLS: LazyLock<String> = LazyLock::new(|| {
     let script = Command::new(format!("{ROOT}/scripts/test-tools"))
         .stderr(Stdio::inherit())
         .output()

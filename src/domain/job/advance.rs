@@ -91,7 +91,7 @@ impl Job {
         let room = if is_redrive { self.room_in_window(context) } else { self.room(context) };
         let (fitting, left) = reopening.failed.split_at(reopening.failed.len().min(room));
         for (failed, code) in fitting {
-            self.tally.uncount_failure(code, failed.index < self.positions());
+            self.tally.uncount_failure(code, self.cell_of(failed.index));
             self.open_chunk(failed.index, failed.generation + 1, context.now);
             if let Some(ticket) = self.open.0.get_mut(&failed.index).filter(|_| is_redrive) {
                 (ticket.calls_funded, ticket.needs_funds) = (0, true);

@@ -110,14 +110,14 @@ impl Job {
         self.open.get(index).filter(|ticket| ticket.generation == generation)?;
         self.open.0.remove(&index);
 
-        let is_position = index < self.positions();
+        let cell = self.cell_of(index);
         self.tally.charge(settled.bill, self.worst_call());
-        self.tally.count(&settled.verdict, settled.text_bytes, is_position);
+        self.tally.count(&settled.verdict, settled.text_bytes, cell);
         self.started_at = self.started_at.or(Some(now));
         if settled.verdict == Verdict::Answered {
             self.waiting.take_if(|wait| wait.reason.code == code::OUTAGE);
         }
-        is_position.then_some(settled.chunk)
+        cell.map(|_| settled.chunk)
     }
 
     fn mark_out_of_funds(&mut self, chunk: ChunkRef, calls: u32) {

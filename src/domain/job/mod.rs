@@ -4,6 +4,7 @@ mod advance;
 mod command;
 mod event;
 mod funds;
+mod map;
 mod open;
 mod tally;
 
@@ -16,6 +17,7 @@ pub use self::advance::{Context, Effects};
 pub use self::command::{Command, Rejected};
 pub use self::event::{Event, Extent, Planned, Reopening, Settled};
 pub use self::funds::{Allowance, Spending};
+pub use self::map::{ChunkMap, MapCell};
 pub use self::open::{Dispatch, OpenSet, Ticket};
 pub use self::tally::Tally;
 use super::{Digest, Failure, JobId, JobRef, Money, Nonce, Terms, Timestamp, WorkerId};
@@ -75,6 +77,8 @@ pub struct Origin {
     /// The slot that leads a repeat without an idempotency key to this job.
     pub slot: Option<Digest>,
     pub reduces: bool,
+    /// Whether it has a webhook.
+    pub notifies: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

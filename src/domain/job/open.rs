@@ -19,7 +19,8 @@ pub struct Dispatch {
     pub revision: u64,
     /// Until this is set, the issuer may have died before sending.
     pub sent: bool,
-    since: Timestamp,
+    /// When it was issued, or last looked into.
+    pub since: Timestamp,
     checks: u32,
 }
 

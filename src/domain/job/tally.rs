@@ -1,7 +1,10 @@
 //! A job's running totals.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::map::Gaps;
 use crate::domain::{Bill, Failure, Money, Usage, Verdict};
 
 const ERROR_KINDS_MAX: usize = 4;
@@ -21,6 +24,8 @@ pub struct Tally {
     pub unconfirmed: Money,
     /// The first few kinds of error, each with one example.
     errors: Vec<(Failure, u32)>,
+    /// By cell of the job's map.
+    pub(super) gaps: BTreeMap<u32, Gaps>,
 }
 
 impl Tally {
@@ -38,19 +43,28 @@ impl Tally {
         self.unconfirmed += worst_call * bill.unconfirmed_calls.into();
     }
 
-    pub(super) fn count(&mut self, verdict: &Verdict, text_bytes: u64, is_position: bool) {
+    /// `cell` is that of a position in the job's map.
+    pub(super) fn count(&mut self, verdict: &Verdict, text_bytes: u64, cell: Option<u32>) {
         if let Verdict::Failed(failure) = verdict {
-            self.count_failure(failure, is_position);
-        } else if verdict.is_success() && is_position {
-            self.succeeded += 1;
-            self.reused += u32::from(*verdict == Verdict::Reused);
-            self.answer_bytes += text_bytes;
+            self.count_failure(failure);
+        }
+        let Some(cell) = cell else { return };
+        match verdict {
+            Verdict::Answered | Verdict::Reused => {
+                self.succeeded += 1;
+                self.reused += u32::from(*verdict == Verdict::Reused);
+                self.answer_bytes += text_bytes;
+            }
+            Verdict::Failed(_) => {
+                self.failed += 1;
+                self.gaps.entry(cell).or_default().failed += 1;
+            }
+            Verdict::Canceled => self.gaps.entry(cell).or_default().canceled += 1,
         }
     }
 
-    fn count_failure(&mut self, failure: &Failure, is_position: bool) {
+    fn count_failure(&mut self, failure: &Failure) {
         self.failures += 1;
-        self.failed += u32::from(is_position);
         if let Some((_, count)) = self.errors.iter_mut().find(|(kind, _)| kind.code == failure.code)
         {
             *count += 1;
@@ -59,9 +73,12 @@ impl Tally {
         }
     }
 
-    pub(super) fn uncount_failure(&mut self, code: &str, is_position: bool) {
+    pub(super) fn uncount_failure(&mut self, code: &str, cell: Option<u32>) {
         self.failures -= 1;
-        self.failed -= u32::from(is_position);
+        if let Some(gaps) = cell.and_then(|cell| self.gaps.get_mut(&cell)) {
+            self.failed -= 1;
+            gaps.failed -= 1;
+        }
         self.errors.retain_mut(|(kind, count)| {
             *count -= u32::from(kind.code == code);
             *count > 0

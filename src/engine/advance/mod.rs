@@ -100,6 +100,7 @@ impl Engine {
 
         let (mut writes, left_line) =
             self.close_books(books, stored.map(|(job, _)| job), &mut job).await?;
+        writes.extend(self.notice_of(stored.map(|(job, _)| job), &job));
         if !effects.journal.is_empty() {
             let address = keys::journal(job.nonce).at(keys::journal_place(job.journaled));
             let page = JournalPage { offset, settled: effects.journal };

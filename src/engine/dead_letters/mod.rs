@@ -46,6 +46,7 @@ impl Engine {
             if failure.code == code::FAILED_EARLIER {
                 return None;
             }
+            self.metrics.dead_letter(&failure.code);
             let letter = DeadLetter {
                 chunk: *chunk,
                 code: failure.code.clone(),

@@ -47,7 +47,7 @@ impl Engine {
     ) -> Result<Vec<Arc<Gate>>> {
         let tenant = &job.origin.tenant;
         let (tenant_rates, own_rates) = (self.policy(tenant).await?.rates, job.terms.rates);
-        let key = (&upstream.url, upstream.credential, model);
+        let key = upstream.quota_of(model);
         let mut gates = Vec::with_capacity(1);
         if !own_rates.is_unlimited() {
             gates.push(self.gate(Digest::of(&(key, tenant, own_rates)), || Limit::Job(own_rates)));
@@ -58,10 +58,12 @@ impl Engine {
                 rates: tenant_rates,
             }));
         }
-        gates.push(self.gate(Digest::of(&key), || Limit::Provider {
-            upstream: upstream.clone(),
-            model: model.to_owned(),
-        }));
+        gates.push(
+            self.gate(key, || Limit::Provider {
+                upstream: upstream.clone(),
+                model: model.to_owned(),
+            }),
+        );
         if let Some(seats) = upstream.max_concurrency {
             gates.push(self.gate(Digest::of(&upstream.url), || Limit::Seats(seats)));
         }

@@ -137,6 +137,7 @@ impl Engine {
             fingerprint,
             slot,
             reduces: order.spec().reduce.is_some(),
+            notifies: order.spec().webhook_url.is_some(),
         };
         let mut job = Job::new(JobRef { id: JobId::from(id), nonce }, origin, terms);
         if order.user_id.is_some() && self.policy(&order.tenant).await?.jobs_per_user.is_some() {

@@ -82,6 +82,12 @@ impl Engine {
         let digest = Digest::of(&request);
         lift_max_tokens(&mut request)?;
         check_sizes(&request)?;
+        if let Some(url) = &request.webhook_url {
+            self.setup
+                .webhooks
+                .check(url)
+                .map_err(|refusal| Error::Invalid(refusal.to_string()))?;
+        }
         let provider =
             request.provider.clone().unwrap_or_else(|| self.setup.default_provider.clone());
         let upstream = self.setup.upstream(&provider)?;
@@ -109,6 +115,7 @@ impl Engine {
             allow_truncated: request.allow_truncated,
             chunk_size: read.chunk_size,
             metadata: request.metadata,
+            webhook_url: request.webhook_url,
             shape,
         };
         let calls = Digest::of(&(&spec, &upstream.url, &terms.model, request.max_tokens));

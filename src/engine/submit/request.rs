@@ -56,6 +56,8 @@ pub struct JobRequest {
     pub price: Option<Price>,
     /// Take answers from, and leave them for, this tenant's other jobs that set it.
     pub cache: bool,
+    /// Gets a signed POST whenever the job ends or pauses.
+    pub webhook_url: Option<String>,
     pub metadata: Map<String, Value>,
 }
 

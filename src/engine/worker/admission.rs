@@ -71,9 +71,12 @@ impl Worker {
             tokens: call.tokens,
         };
         let (standing, deadline) = (Standing::of(job), seen.chunk.deadline(job));
+        let began = self.engine.clock.now();
         Ok(tokio::select! {
             biased;
-            pass = self.pass_all(&gates, &applicant, candidate) => pass,
+            pass = self.pass_all(&gates, &applicant, candidate) => pass.inspect(|_| {
+                self.engine.metrics.admitted(&call.brief.spec.provider, self.engine.clock.now().since(began));
+            }),
             () = tracked.until(|now| now != standing) => Err(Detour::LookAgain),
             () = self.stop.cancelled() => Err(Detour::LookAgain),
             () = self.until_deadline(deadline) => Err(Detour::LookAgain),

@@ -53,7 +53,7 @@ impl Worker {
         }
         let ended = tokio::select! {
             biased;
-            ended = self.await_reply(job, self.ask(tracked, job, call, &chunk), pass) => Some(ended),
+            ended = self.await_reply(job, call, self.ask(tracked, job, call, &chunk), pass) => Some(ended),
             () = self.interruption(tracked, chunk.deadline(job)) => None,
         };
         let Some(ended) = ended else { return Ok((chunk.billed(None, job).released(), None)) };
@@ -69,6 +69,7 @@ impl Worker {
     async fn await_reply(
         &self,
         job: &Job,
+        call: &Call,
         reply: impl Future<Output = Heard>,
         pass: &mut Pass,
     ) -> Ended {
@@ -78,6 +79,9 @@ impl Worker {
         let heard = tokio::time::timeout(timeout, reply).await;
         let (reply, response) = heard.unwrap_or_else(|_| (timed_out(job, timeout), None));
         pass.permits.iter_mut().for_each(|permit| permit.call_ended(&reply, began));
+        let (took, price) =
+            (self.engine.clock.now().since(began), job.terms.price_of(call.model(job)));
+        self.engine.metrics.called(&call.brief.spec.provider, &reply.outcome, took, price);
 
         let mut ended = Ended { outcome: reply.outcome, response, provider_is_up: true };
         if matches!(ended.outcome, Outcome::Transient { .. }) {

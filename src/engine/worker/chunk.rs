@@ -44,6 +44,7 @@ impl Worker {
         candidate: &mut Candidate,
     ) -> Result<Disposal> {
         let mut seen = self.engine.look_at(&*tracked.job()?, wanted).await?;
+        self.note_time_in_queue(&*tracked.job()?, &seen);
         while seen.chunk.generation == wanted.generation {
             let round = match self.engine.tend(tracked, seen).await? {
                 Tended::Unwanted => break,
@@ -76,6 +77,14 @@ impl Worker {
             };
         }
         Ok(Disposal::Done)
+    }
+
+    fn note_time_in_queue(&self, job: &Job, seen: &Seen) {
+        if let Some(ticket) = job.open.get(seen.index).filter(|_| seen.chunk.started_at.is_none()) {
+            self.engine
+                .metrics
+                .received(&job.terms.queue, self.engine.clock.now().since(ticket.dispatch.since));
+        }
     }
 
     async fn wait_or_defer(

@@ -1,0 +1,135 @@
+//! `promptmill doctor`: tries what a job would need, and says what to fix.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::api::connect;
+use super::exit::{Exit, Stop};
+use super::terminal::{Reporter, table};
+use crate::config::Settings;
+use crate::domain::{Outcome, code};
+use crate::engine::{Engine, JobFilter};
+use crate::ports::{Change, Dice, Durability, Expect, Key, PortResult, Ports, Put, Version, Write};
+use crate::provider::Request;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Serialize)]
+struct Report {
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    ok: bool,
+    detail: String,
+}
+
+impl Check {
+    fn new(name: &str, finding: Result<String, impl ToString>) -> Self {
+        Self {
+            name: name.into(),
+            ok: finding.is_ok(),
+            detail: finding.unwrap_or_else(|error| error.to_string()),
+        }
+    }
+}
+
+pub async fn examine(settings: &Settings, reporter: &Reporter) -> Result<Exit, Stop> {
+    let checks = match (&settings.url, settings.ports().await) {
+        (Some(_), _) => {
+            vec![Check::new("server", try_server(settings).await.map_err(|stop| stop.message))]
+        }
+        (None, Ok(ports)) => try_back_end(settings, &ports).await,
+        (None, Err(error)) => vec![Check::new("back end", Err(error))],
+    };
+    let report = Report { checks };
+    let row = |check: &Check| {
+        [if check.ok { "ok" } else { "FAILED" }.into(), check.name.clone(), check.detail.clone()]
+    };
+    reporter.report(&report, || table(report.checks.iter().map(row)))?;
+    Ok(if report.checks.iter().all(|check| check.ok) { Exit::Success } else { Exit::Failed })
+}
+
+async fn try_server(settings: &Settings) -> Result<String, Stop> {
+    connect(settings).await?.jobs(&JobFilter { limit: Some(1), ..JobFilter::default() }).await?;
+    Ok("it answers, and lists jobs".into())
+}
+
+async fn try_back_end(settings: &Settings, ports: &Ports) -> Vec<Check> {
+    let (engine, token) = (settings.engine_on(ports), Dice::default().bits());
+    let depths = engine.queue_depths().await.map(|depths| {
+        depths
+            .iter()
+            .map(|queue| format!("{} {}", queue.name, queue.ready + queue.hidden))
+            .collect::<Vec<_>>()
+            .join(", ")
+    });
+    let mut checks = vec![
+        Check::new("records", try_store(ports, token).await),
+        Check::new("blobs", try_blobs(ports, token).await),
+        Check::new("queues", depths),
+    ];
+    let others = settings.providers.keys().filter(|name| **name != settings.provider);
+    for name in std::iter::once(&settings.provider).chain(others) {
+        checks.push(Check::new(&format!("provider {name}"), try_provider(&engine, name).await));
+    }
+    checks
+}
+
+async fn try_store(ports: &Ports, token: u64) -> PortResult<String> {
+    let key = Key::new(format!("doctor/{token:x}"), "-");
+    let put = Put {
+        version: Version(token),
+        value: Bytes::from_static(b"-"),
+        due: None,
+        dies_with_process: true,
+    };
+    let write = |change| vec![Write { key: key.clone(), expect: Expect::Anything, change }];
+    ports.store.commit(write(Change::Put(put)), Durability::PowerCut).await?;
+    ports.store.get(vec![key.clone()]).await?;
+    ports.store.range(&key.partition, "", 1).await?;
+    ports.store.due(SystemTime::now().into(), 1).await?;
+    ports.store.write(write(Change::Delete)).await?;
+    Ok("written, read, listed and deleted".into())
+}
+
+async fn try_blobs(ports: &Ports, token: u64) -> PortResult<String> {
+    let name = format!("jobs/doctor-{token:x}/");
+    ports.blobs.put(&format!("{name}probe"), Bytes::from_static(b"-")).await?;
+    ports.blobs.get(&format!("{name}probe"), None).await?;
+    ports.blobs.delete_prefix(&name).await?;
+    Ok("written, read and deleted".into())
+}
+
+/// With a call for one token.
+async fn try_provider(engine: &Arc<Engine>, name: &str) -> Result<String, String> {
+    let setup = engine.setup();
+    let upstream = setup.upstream(name).map_err(|error| error.to_string())?;
+    let provider = upstream.provider().map_err(|error| error.to_string())?;
+    let is_default = name == setup.default_provider;
+    let own_model = upstream.prices.keys().next().filter(|_| !is_default);
+    let model = own_model
+        .or(setup.default_model.as_ref())
+        .ok_or("there is no model to try; set PROMPTMILL_MODEL")?;
+
+    let call = provider.call(Request { max_tokens: Some(1), ..Request::new(model, "Hi") });
+    let reply = tokio::time::timeout(CALL_TIMEOUT, call)
+        .await
+        .map_err(|_| format!("{} gave no answer in a minute", upstream.url))?;
+    match reply.outcome {
+        Outcome::Blocked(failure)
+            if failure.code == code::UNKNOWN_MODEL && own_model.is_none() && !is_default =>
+        {
+            Ok(format!("{} answers, though it has no model {model}", upstream.url))
+        }
+        Outcome::Blocked(failure) | Outcome::Transient { failure, .. } => Err(failure.to_string()),
+        Outcome::Answer { .. } | Outcome::Permanent { .. } | Outcome::Throttled { .. } => {
+            Ok(format!("{} answers for {model}", upstream.url))
+        }
+    }
+}

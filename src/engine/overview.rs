@@ -1,0 +1,96 @@
+//! The state of the whole system, and of a whole job, each at a cost that does not grow with it.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Engine, Error, Result, Scope};
+use crate::domain::{ChunkMap, JobId};
+use crate::ports::{DEAD_LETTER_QUEUE, Depth};
+use crate::records::{keys, retrying};
+
+/// The models of so many of the newest jobs count as in use.
+const RECENT_JOBS: usize = 50;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Overview {
+    /// The dead-letter queue comes last.
+    pub queues: Vec<QueueDepth>,
+    /// Of the models that recent jobs use.
+    pub quotas: Vec<QuotaView>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct QueueDepth {
+    pub name: String,
+    pub ready: u64,
+    /// Being worked on, or delayed.
+    pub hidden: u64,
+}
+
+/// The limits are those configured or stated by the provider; null if there is none.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct QuotaView {
+    pub provider: String,
+    pub model: String,
+    pub rpm: Option<u64>,
+    pub tpm: Option<u64>,
+    pub is_down: bool,
+}
+
+impl Engine {
+    pub async fn overview(&self) -> Result<Overview> {
+        let (queues, quotas) = futures::try_join!(self.queue_depths(), self.quotas_in_use())?;
+        Ok(Overview { queues, quotas })
+    }
+
+    pub async fn queue_depths(&self) -> Result<Vec<QueueDepth>> {
+        let mut depths = Vec::new();
+        for name in self.setup.queues.iter().map(String::as_str).chain([DEAD_LETTER_QUEUE]) {
+            depths.push(async move {
+                let Depth { ready, hidden } = retrying(|| self.mail.queue.depth(name)).await?;
+                Ok(QueueDepth { name: name.to_owned(), ready, hidden })
+            });
+        }
+        try_join_all(depths).await
+    }
+
+    async fn quotas_in_use(&self) -> Result<Vec<QuotaView>> {
+        let listed = self.records.list(&keys::listings(None), "", RECENT_JOBS).await?;
+        let jobs = self
+            .records
+            .values(listed.iter().map(|(_, listing)| keys::job(listing.job)).collect())
+            .await?;
+        let mut models = BTreeSet::new();
+        for job in jobs.into_iter().flatten() {
+            match self.brief(&job).await {
+                Ok(brief) => drop(models.insert((brief.spec.provider.clone(), job.terms.model))),
+                Err(error) => Error::unless_gone(error)?,
+            }
+        }
+        let mut quotas = Vec::new();
+        for (provider, model) in models {
+            let Ok(upstream) = self.setup.upstream(&provider) else { continue };
+            let quota = self
+                .records
+                .value(&keys::quota(upstream.quota_of(&model)))
+                .await?
+                .unwrap_or_default();
+            let rates = upstream.rates.tightest(quota.advertised());
+            quotas.push(QuotaView {
+                provider,
+                model,
+                rpm: rates.rpm,
+                tpm: rates.tpm,
+                is_down: quota.outage.is_some(),
+            });
+        }
+        Ok(quotas)
+    }
+
+    pub async fn chunk_map(&self, scope: Scope<'_>, id: JobId) -> Result<ChunkMap> {
+        Ok(self.read(scope, id).await?.value.chunk_map())
+    }
+}

@@ -1,0 +1,64 @@
+//! The dashboard: static files in the binary. All that it shows comes from the API, with a key.
+
+use std::sync::LazyLock;
+
+use axum::Router;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use sha2::{Digest, Sha256};
+
+use super::App;
+
+const PAGE: &str = include_str!("index.html");
+
+macro_rules! assets {
+    ($($name:literal),+) => { [$((concat!("/assets/", $name), include_str!(concat!("assets/", $name)))),+] };
+}
+
+const ASSETS: [(&str, &str); 11] = assets![
+    "style.css",
+    "main.js",
+    "api.js",
+    "dom.js",
+    "widgets.js",
+    "chart.js",
+    "activity.js",
+    "jobs.js",
+    "job.js",
+    "letters.js",
+    "submit.js"
+];
+
+/// Nothing loads from elsewhere, no other site can frame the buttons, and should a model's text
+/// ever reach the page as markup, it could not run.
+static POLICY: LazyLock<String> = LazyLock::new(|| {
+    let loader = PAGE.split_once("<script>").and_then(|(_, rest)| rest.split_once("</script>"));
+    let hash = BASE64_STANDARD.encode(Sha256::digest(loader.map_or("", |(script, _)| script)));
+    format!(
+        "default-src 'self'; script-src 'self' 'sha256-{hash}'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
+});
+
+pub fn router() -> Router<App> {
+    let page = Router::new().route("/", get(async || file("text/html; charset=utf-8", PAGE)));
+    ASSETS.into_iter().fold(page, |router, (path, text)| {
+        let kind = if path.ends_with(".css") {
+            "text/css; charset=utf-8"
+        } else {
+            "text/javascript; charset=utf-8"
+        };
+        router.route(path, get(async move || file(kind, text)))
+    })
+}
+
+fn file(kind: &'static str, text: &'static str) -> impl IntoResponse {
+    let headers = [
+        ("content-type", kind),
+        ("content-security-policy", POLICY.as_str()),
+        ("x-content-type-options", "nosniff"),
+        ("cache-control", "no-cache"),
+    ];
+    (headers, text)
+}

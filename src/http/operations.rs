@@ -1,0 +1,44 @@
+//! How the system is doing, for people and for Prometheus.
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use utoipa_axum::routes;
+
+use super::auth::{Admin, JobPath, Pass};
+use super::error::{ApiError, Reply};
+use super::{App, Routes};
+use crate::domain::ChunkMap;
+use crate::engine::Overview;
+
+pub fn routes() -> Routes {
+    metrics_route().routes(routes!(overview)).routes(routes!(map))
+}
+
+pub fn metrics_route() -> Routes {
+    Routes::new().routes(routes!(metrics))
+}
+
+/// Get this process's figures in Prometheus's text format
+#[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain")))]
+async fn metrics(State(app): State<App>, _: Admin) -> Result<impl IntoResponse, ApiError> {
+    let text = app.engine.prometheus_text().await?;
+    Ok(([("content-type", "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+/// Get the queues' depths, and the limits of the models in use
+#[utoipa::path(get, path = "/overview", responses((status = 200, body = Overview)))]
+async fn overview(State(app): State<App>, _: Admin) -> Reply<Overview> {
+    Ok(Json(app.engine.overview().await?))
+}
+
+/// Get the state of a job's chunks, in up to 200 cells
+#[utoipa::path(
+    get,
+    path = "/jobs/{id}/map",
+    security(("key" = []), ("token" = [])),
+    responses((status = 200, body = ChunkMap)),
+)]
+async fn map(State(app): State<App>, pass: Pass, JobPath(id): JobPath) -> Reply<ChunkMap> {
+    Ok(Json(app.engine.chunk_map(pass.to_read(id)?, id).await?))
+}
