@@ -2,10 +2,11 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use reqwest::{Response, Url};
+use reqwest::Url;
 
 use super::fault::Fault;
 use super::generation::Generation;
+use super::pool::Response;
 use super::protocol::Protocol;
 use super::transport::{Transport, check_status, join, read_body};
 use super::{
@@ -72,7 +73,7 @@ impl<P: Protocol> Provider for Client<P> {
         if let Err(failure) = check_params(request.params) {
             return Outcome::Permanent { failure, text: None, usage: None }.into();
         }
-        let body = self.protocol.body(&request).to_string().into();
+        let body = encoded(&self.protocol.body(&request), request.prompt.len());
         let mut response = match self.transport.post(self.protocol.url(&request), body).await {
             Ok(response) => response,
             Err(fault) => return self.transport.outcome(fault, None).into(),
@@ -97,4 +98,11 @@ impl<P: Protocol> Provider for Client<P> {
         }
         self.exchange(join(base, route.segments()), body).await
     }
+}
+
+/// It is held for the whole call, so it gets the room that it needs and not twice that.
+fn encoded(body: &serde_json::Value, prompt_bytes: usize) -> Bytes {
+    let mut bytes = Vec::with_capacity(prompt_bytes + prompt_bytes / 16 + 128);
+    serde_json::to_writer(&mut bytes, body).expect("writing to memory cannot fail");
+    bytes.into()
 }

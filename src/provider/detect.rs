@@ -44,8 +44,11 @@ impl OllamaDetector {
 
     /// Whether the server greets as Ollama does, or `None` if it cannot be asked.
     async fn probe(&self) -> Option<bool> {
-        let request = self.transport.get(self.root.clone()).timeout(PROBE_TIMEOUT);
-        let mut response = request.send().await.ok()?;
+        tokio::time::timeout(PROBE_TIMEOUT, self.greeting_is_ollamas()).await.ok()?
+    }
+
+    async fn greeting_is_ollamas(&self) -> Option<bool> {
+        let mut response = self.transport.get(self.root.clone()).await.ok()?;
         if matches!(response.status().as_u16(), 429 | 502..=504) {
             return None;
         }

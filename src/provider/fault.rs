@@ -66,17 +66,6 @@ impl Fault {
     }
 }
 
-impl From<reqwest::Error> for Fault {
-    fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let cause = root_cause(&error);
-        if error.is_connect() {
-            return Self::Unreachable { cause };
-        }
-        Self::broken(code::CONNECTION, format!("the connection broke: {cause}"))
-    }
-}
-
 /// The innermost error says what happened; the outer ones only name layers.
 pub fn root_cause(mut error: &dyn Error) -> String {
     while let Some(source) = error.source() {

@@ -3,9 +3,9 @@
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
-use reqwest::Response;
 use reqwest::header::{AsHeaderName, HeaderMap, HeaderName, RETRY_AFTER};
 
+use super::pool::Response;
 use crate::domain::QuotaHint;
 
 /// Daily quotas reset within this; a longer wait is a broken header.
@@ -37,8 +37,7 @@ impl QuotaHeaders {
 
 /// Groq puts its daily allowance under OpenAI's name for the one per minute.
 fn counts_requests_per_day(response: &Response) -> bool {
-    response.url().host_str() == Some("api.groq.com")
-        || response.headers().contains_key("x-groq-region")
+    response.host() == Some("api.groq.com") || response.headers().contains_key("x-groq-region")
 }
 
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -3,11 +3,13 @@
 mod aws;
 mod client;
 mod detect;
+mod dialer;
 mod endpoint;
 mod fault;
 mod generation;
 mod limits;
 mod options;
+mod pool;
 mod protocol;
 mod relay;
 mod report;

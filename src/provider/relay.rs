@@ -1,11 +1,11 @@
 //! Requests in OpenAI's own format, such as the lines of a batch, passed on unchanged.
 
-use reqwest::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Reply;
 use super::fault::Fault;
+use super::pool::Response;
 use super::protocol::{check, parse};
 use crate::domain::{Failure, Outcome, Usage, code};
 

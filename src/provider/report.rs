@@ -2,10 +2,10 @@
 //!
 //! Gateways relay each other's errors in their own envelopes, so one table serves all protocols.
 
-use reqwest::Response;
 use serde_json::Value;
 
 use super::fault::Action;
+use super::pool::Response;
 use crate::domain::code;
 
 pub struct Report {

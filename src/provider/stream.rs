@@ -1,13 +1,13 @@
 //! Reads a streamed reply, and notices when it stalls.
 
 use bytes::BytesMut;
-use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use tokio::time::timeout;
 
 use super::Streaming;
 use super::fault::Fault;
 use super::generation::Generation;
+use super::pool::Response;
 use super::protocol::{Framing, Protocol};
 use super::transport::check_size;
 use crate::domain::code;

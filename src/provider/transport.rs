@@ -1,21 +1,19 @@
-//! HTTP as every protocol uses it: one pooled client, bounded replies, no secrets in messages.
+//! HTTP as every protocol uses it: one pool, bounded replies, no secrets in messages.
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use reqwest::header::HeaderMap;
-use reqwest::{Method, Response, Url};
+use reqwest::header::{HeaderMap, HeaderValue, USER_AGENT};
+use reqwest::{Method, Url};
 
-use super::fault::{Fault, root_cause};
+use super::fault::Fault;
+use super::pool::{Pool, Response};
 use super::report::Report;
 use super::secrets::Secrets;
 use super::{SetupError, limits};
 use crate::domain::{Failure, Outcome, code};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Far above the longest answer, and room for a large batch of embeddings.
 const REPLY_BYTES_MAX: usize = 128 << 20;
@@ -29,56 +27,43 @@ pub trait Signer: Send + Sync {
 
 #[derive(Clone)]
 pub struct Transport {
-    http: reqwest::Client,
-    base: Url,
+    pool: Arc<Pool>,
     secrets: Secrets,
     signer: Option<Arc<dyn Signer>>,
 }
 
 impl Transport {
-    pub fn new(base: &Url, headers: HeaderMap, secrets: Secrets) -> Result<Self, SetupError> {
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("promptmill/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .connect_timeout(CONNECT_TIMEOUT)
-            // A redirect would carry the prompt, and any custom key header, to another host.
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            // HTTP/2 would put all calls on one connection, and so cap them at its stream limit.
-            .http1_only();
-        if base.scheme() == "http" {
-            // Loading the system's roots takes longer than the rest of a short run.
-            builder = builder.tls_certs_only([]);
-        }
-        if is_loopback(base) {
-            builder = builder.no_proxy();
-        }
-        let http = builder.build().map_err(|e| SetupError::Tls { cause: root_cause(&e) })?;
-        Ok(Self { http, base: base.clone(), secrets, signer: None })
+    pub fn new(base: &Url, mut headers: HeaderMap, secrets: Secrets) -> Result<Self, SetupError> {
+        headers
+            .entry(USER_AGENT)
+            .or_insert(HeaderValue::from_static(concat!("promptmill/", env!("CARGO_PKG_VERSION"))));
+        Ok(Self { pool: Pool::new(base, headers)?, secrets, signer: None })
     }
 
     pub fn signed_by(self, signer: Arc<dyn Signer>) -> Self {
         Self { signer: Some(signer), ..self }
     }
 
-    pub fn get(&self, url: Url) -> reqwest::RequestBuilder {
-        self.http.get(url)
+    pub async fn get(&self, url: Url) -> Result<Response, Fault> {
+        self.pool.send(reqwest::Request::new(Method::GET, url)).await
     }
 
     pub async fn post(&self, url: Url, body: Bytes) -> Result<Response, Fault> {
-        let mut request = reqwest::Request::new(Method::POST, url);
+        let mut request = Box::new(reqwest::Request::new(Method::POST, url));
         *request.body_mut() = Some(body.into());
-        let Some(signer) = &self.signer else { return Ok(self.http.execute(request).await?) };
-        let secrets = signer.sign(&mut request).await?;
-        let mut response = self.http.execute(request).await?;
-        // AWS answers a bad signature by quoting the request, session token included.
-        response.extensions_mut().insert(secrets);
+        let signed_with = match &self.signer {
+            Some(signer) => Some(signer.sign(&mut request).await?),
+            None => None,
+        };
+        let mut response = self.pool.send(*request).await?;
+        response.signed_with = signed_with;
         Ok(response)
     }
 
     /// Classifies `fault`, in words that are safe to store and show.
     pub fn outcome(&self, fault: Fault, response: Option<&Response>) -> Outcome {
-        let place = format!("{}{}", self.base.origin().ascii_serialization(), self.base.path());
+        let base = &self.pool.base;
+        let place = format!("{}{}", base.origin().ascii_serialization(), base.path());
         let retry_after = response.and_then(|response| limits::retry_after(response.headers()));
         fault.classify(&place, retry_after, |code, text| {
             Failure::new(code, self.hide(text, response))
@@ -87,7 +72,7 @@ impl Transport {
 
     /// `text` without the secrets that were sent to get `response`.
     pub fn hide(&self, text: String, response: Option<&Response>) -> String {
-        let signed_with = response.and_then(|response| response.extensions().get::<Secrets>());
+        let signed_with = response.and_then(|response| response.signed_with.as_ref());
         signed_with
             .into_iter()
             .chain([&self.secrets])

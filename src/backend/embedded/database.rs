@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use super::checkpointer::Checkpointer;
 use super::schema::explain;
 use crate::ports::{Durability, PortError, PortResult};
 
@@ -21,7 +22,8 @@ pub struct Database {
 impl Database {
     pub fn start(connection: Connection, path: PathBuf) -> std::io::Result<Self> {
         let (tasks, waiting) = mpsc::channel();
-        let session = Session { connection, path, durability: Durability::Crash };
+        let checkpointer = Checkpointer::start(path.clone())?;
+        let session = Session { checkpointer, connection, path, durability: Durability::Crash };
         let thread = std::thread::Builder::new()
             .name("sqlite".into())
             .spawn(move || session.serve(&waiting))?;
@@ -99,6 +101,7 @@ impl<W: Work<T>, T: Send> Task for Call<W, T> {
 }
 
 struct Session {
+    checkpointer: Checkpointer,
     connection: Connection,
     path: PathBuf,
     durability: Durability,
@@ -112,6 +115,7 @@ impl Session {
             let (reads, writes): (Vec<_>, Vec<_>) = round.partition(|task| task.writes().is_none());
             self.transact("BEGIN", reads);
             self.transact("BEGIN IMMEDIATE", writes);
+            self.checkpointer.keep_up_with(&self.connection);
         }
     }
 

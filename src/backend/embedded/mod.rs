@@ -1,6 +1,7 @@
 //! The ports on one SQLite file, which several processes may share.
 
 mod blobs;
+mod checkpointer;
 mod database;
 mod presence;
 mod queue;

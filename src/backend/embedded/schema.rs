@@ -39,9 +39,9 @@ const TABLES: &str = "
 const SETTINGS: &str = "
     PRAGMA synchronous = NORMAL;
     PRAGMA secure_delete = ON;
-    PRAGMA cache_size = -8192;
-    PRAGMA wal_autocheckpoint = 4096;
-    PRAGMA journal_size_limit = 33554432;
+    PRAGMA cache_size = -4096;
+    PRAGMA wal_autocheckpoint = 8000;
+    PRAGMA journal_size_limit = 41943040;
 ";
 
 pub fn connect(path: &Path) -> PortResult<Connection> {

@@ -171,6 +171,11 @@ impl Job {
         JobRef { id: self.id, nonce: self.nonce }
     }
 
+    /// For a call to keep: those in flight would otherwise hold on to the open sets of many revisions.
+    pub fn without_open_chunks(&self) -> Self {
+        Self { open: OpenSet::default(), ..self.clone() }
+    }
+
     pub fn positions(&self) -> u32 {
         self.extent.map_or(0, |extent| extent.positions)
     }

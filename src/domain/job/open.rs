@@ -1,6 +1,8 @@
 //! The chunks that a job has released and not yet seen settled. Never more than its window.
 
 use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -64,7 +66,25 @@ impl Ticket {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Vec<Run>")]
-pub struct OpenSet(pub(super) BTreeMap<u32, Ticket>);
+pub struct OpenSet(pub(super) Tickets);
+
+/// Copied only when it is changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tickets(Arc<BTreeMap<u32, Ticket>>);
+
+impl Deref for Tickets {
+    type Target = BTreeMap<u32, Ticket>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Tickets {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        Arc::make_mut(&mut self.0)
+    }
+}
 
 impl OpenSet {
     pub fn get(&self, index: u32) -> Option<&Ticket> {
@@ -119,6 +139,6 @@ impl From<Vec<Run>> for OpenSet {
             *index = index.saturating_add(gap);
             Some((*index, ticket))
         });
-        Self(tickets.collect())
+        Self(Tickets(Arc::new(tickets.collect())))
     }
 }

@@ -110,6 +110,11 @@ impl Gate {
         }
     }
 
+    pub fn is_unlimited(&self) -> bool {
+        !matches!(self.limit, Limit::Seats(_))
+            && self.state.lock().quota.is_open(self.rates(), self.clock.now())
+    }
+
     pub fn never_fits(&self, tokens: u64) -> Option<Failure> {
         self.rates().tightest(self.state.lock().quota.advertised()).never_fits(tokens)
     }

@@ -130,7 +130,10 @@ impl Worker {
             if let Ok(permit) = tokio::time::timeout(wait, &mut granted).await {
                 return permit.map_err(|_| Detour::LookAgain);
             }
-            candidate.step_aside();
+            // The ramp opens within moments, so what waits for it is about to need a slot.
+            if !gate.is_unlimited() {
+                candidate.step_aside();
+            }
             waited += std::mem::replace(&mut wait, LOOK_UP_EVERY);
             self.look_up(gate, applicant, waited)?;
             if self.engine.is_obsolete(gate).await {

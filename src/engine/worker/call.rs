@@ -15,10 +15,25 @@ use crate::domain::{
 use crate::engine::Result;
 use crate::engine::board::{Standing, Tracked};
 use crate::engine::limiter::Permit;
+use crate::engine::tend::Seen;
 use crate::provider::Reply;
 
+/// A chunk that is this worker's to call for.
+pub(super) struct Claim {
+    pub job: Job,
+    pub seen: Seen,
+    pub call: Call,
+    pub pass: Pass,
+}
+
+pub(super) enum Ending {
+    NeverBegan,
+    Interrupted,
+    Replied(Ended),
+}
+
 /// What a call has come to.
-struct Ended {
+pub(super) struct Ended {
     outcome: Outcome,
     /// The whole reply to a relayed request.
     response: Option<String>,
@@ -39,24 +54,30 @@ impl Fate {
 }
 
 impl Worker {
-    /// Returns the chunk to commit, and the reason to pause the job, if there is one.
-    pub(super) async fn call(
-        &self,
-        tracked: &Tracked,
-        job: &Job,
-        call: &Call,
-        chunk: Chunk,
-        pass: &mut Pass,
-    ) -> Result<(Chunk, Option<Failure>)> {
+    pub(super) async fn call(&self, tracked: &Tracked, claim: &mut Claim) -> Ending {
+        let Claim { job, seen, call, pass } = claim;
         if tracked.standing() == Standing::Stopped || pass.permits.iter().any(Permit::is_revoked) {
-            return Ok((chunk.released(), None));
+            return Ending::NeverBegan;
         }
-        let ended = tokio::select! {
+        tokio::select! {
             biased;
-            ended = self.await_reply(job, call, self.ask(tracked, job, call, &chunk), pass) => Some(ended),
-            () = self.interruption(tracked, chunk.deadline(job)) => None,
+            ended = self.await_reply(job, call, self.ask(tracked, job, call, &seen.chunk), pass) => Ending::Replied(ended),
+            () = self.interruption(tracked, seen.chunk.deadline(job)) => Ending::Interrupted,
+        }
+    }
+
+    /// Returns the chunk to commit, and the reason to pause the job, if there is one.
+    pub(super) async fn outcome(
+        &self,
+        claim: &Claim,
+        ending: Ending,
+    ) -> Result<(Chunk, Option<Failure>)> {
+        let (Claim { job, call, .. }, chunk) = (claim, Chunk::clone(&claim.seen.chunk));
+        let ended = match ending {
+            Ending::NeverBegan => return Ok((chunk.released(), None)),
+            Ending::Interrupted => return Ok((chunk.billed(None, job).released(), None)),
+            Ending::Replied(ended) => ended,
         };
-        let Some(ended) = ended else { return Ok((chunk.billed(None, job).released(), None)) };
         Ok(match self.judge(job, call, chunk, ended) {
             (chunk, Fate::Settle { verdict, text, offered_as }) => {
                 (self.keep(job, chunk, verdict, text, offered_as).await?, None)

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Worker;
 use super::admission::Detour;
+use super::call::{Claim, Ending};
 use super::compose::Call;
 use super::message::Disposal;
 use super::slots::Candidate;
@@ -121,39 +122,55 @@ impl Worker {
         self.send_copy(&job.queue(), &job, message, delay).await
     }
 
+    /// A task is as large as its largest step, and thousands sit in the call. So the others are boxed.
     async fn attempt(
         &self,
         tracked: &Arc<Tracked>,
         seen: Seen,
         candidate: &mut Candidate,
     ) -> Result<Round> {
-        let job = tracked.job()?;
+        let mut claim = match Box::pin(self.claim(tracked, seen, candidate)).await? {
+            Ok(claim) => claim,
+            Err(instead) => return Ok(instead),
+        };
+        let ending = self.call(tracked, &mut claim).await;
+        Box::pin(self.conclude(claim, ending)).await
+    }
+
+    async fn claim(
+        &self,
+        tracked: &Arc<Tracked>,
+        seen: Seen,
+        candidate: &mut Candidate,
+    ) -> Result<Result<Box<Claim>, Round>> {
+        let job = tracked.job()?.without_open_chunks();
         let call = match self.compose(&job, seen.index).await? {
             Ok(call) => call,
-            Err(detour) => return Box::pin(self.take_detour(&job, seen, detour)).await,
+            Err(detour) => return Box::pin(self.take_detour(&job, seen, detour)).await.map(Err),
         };
         if let Some(settlement) = self.reusable_answer(&job, &call).await? {
-            return self.settle(&job, seen, settlement).await;
+            return self.settle(&job, seen, settlement).await.map(Err);
         }
-        let standing = Standing::of(&job);
-        let mut pass = match self.admit(tracked, &job, &seen, &call, candidate).await? {
-            Ok(_) if !self.has_time_to_call(&job) => return Ok(Round::Defer(Duration::ZERO)),
-            Ok(pass) if tracked.standing() == standing => pass,
-            Ok(_) => return Ok(Round::Changed(seen)),
-            Err(detour) => return Box::pin(self.take_detour(&job, seen, detour)).await,
+        let pass = match self.admit(tracked, &job, &seen, &call, candidate).await? {
+            Ok(_) if !self.has_time_to_call(&job) => return Ok(Err(Round::Defer(Duration::ZERO))),
+            Ok(pass) if tracked.standing() == Standing::of(&job) => pass,
+            Ok(_) => return Ok(Err(Round::Changed(seen))),
+            Err(detour) => return Box::pin(self.take_detour(&job, seen, detour)).await.map(Err),
         };
 
-        let hold = self.call_timeout(&job) + PROBE_TIMEOUT + self.options.lease;
-        let claim = seen
-            .changed(|chunk| chunk.claimed(self.engine.liveness.me, self.engine.clock.now(), hold));
-        let claimed = match self.commit(&job, claim).await? {
-            Ok(claimed) => claimed,
-            Err(taken) => return Ok(Round::Changed(taken)),
-        };
-        let (chunk, blocked) =
-            self.call(tracked, &job, &call, Chunk::clone(&claimed.chunk), &mut pass).await?;
-        // The slot is held until the answer is stored, so a crash loses only calls that hold one.
-        Ok(match (self.commit(&job, claimed.changed(|_| chunk)).await?, blocked) {
+        let (me, hold) =
+            (self.engine.liveness.me, self.call_timeout(&job) + PROBE_TIMEOUT + self.options.lease);
+        let claimed = seen.changed(|chunk| chunk.claimed(me, self.engine.clock.now(), hold));
+        Ok(match self.commit(&job, claimed).await? {
+            Ok(seen) => Ok(Box::new(Claim { job, seen, call, pass })),
+            Err(taken) => Err(Round::Changed(taken)),
+        })
+    }
+
+    /// The slot is held until the answer is stored, so a crash loses only calls that hold one.
+    async fn conclude(&self, claim: Box<Claim>, ending: Ending) -> Result<Round> {
+        let (chunk, blocked) = self.outcome(&claim, ending).await?;
+        Ok(match (self.commit(&claim.job, claim.seen.changed(|_| chunk)).await?, blocked) {
             (_, Some(reason)) => Round::Blocked(reason),
             (Ok(committed), None) => Round::Changed(committed),
             (Err(other), None) if other.chunk.settlement().is_some() => Round::Changed(other),

@@ -47,8 +47,10 @@ impl Worker {
         if job.started_at.is_none() {
             self.engine.mention_once(tracked, Event::Started);
         }
+        let is_void = message.revision < job.resumed.revision;
+        drop(job);
         match &message.task {
-            Task::Chunk(_) if message.revision < job.resumed.revision => Ok(Disposal::Done),
+            Task::Chunk(_) if is_void => Ok(Disposal::Done),
             Task::Chunk(chunk) => self.work_on(tracked, message, *chunk, candidate).await,
             Task::Plan { asked_in } => {
                 candidate.step_aside();

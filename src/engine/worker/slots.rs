@@ -10,6 +10,9 @@ use crate::engine::fair::{FairQueue, Place};
 /// Beyond what can start at once, so that messages come in batches and the next call is ready.
 const PREFETCH_MAX: usize = 64;
 
+/// Getting a chunk ready takes more memory than its call, so a wide worker fills its slots in steps.
+const PENDING_MAX: usize = 512;
+
 pub struct Slots {
     state: Mutex<State>,
     prefetch: usize,
@@ -23,6 +26,13 @@ struct State {
     pending: Vec<usize>,
 }
 
+impl State {
+    /// `None` if some of the queue's messages in hand would be left waiting.
+    fn spare(&self, queue: usize) -> Option<usize> {
+        self.free.min(PENDING_MAX).checked_sub(self.pending[queue])
+    }
+}
+
 impl Slots {
     pub fn new(slots: usize, queues: usize) -> Arc<Self> {
         let state = State { free: slots, waiters: FairQueue::default(), pending: vec![0; queues] };
@@ -34,10 +44,7 @@ impl Slots {
     pub async fn room(&self, queue: usize) -> usize {
         loop {
             let changed = self.changed.notified();
-            let spare = {
-                let state = self.state.lock();
-                state.free.checked_sub(state.pending[queue])
-            };
+            let spare = self.state.lock().spare(queue);
             match spare {
                 Some(spare) => return spare + self.prefetch,
                 None => changed.await,
@@ -95,7 +102,7 @@ impl Candidate {
             state.pending[self.queue] += 1;
         } else {
             state.pending[self.queue] -= 1;
-            if state.pending[self.queue] <= state.free {
+            if state.spare(self.queue).is_some() {
                 self.slots.changed.notify_waiters();
             }
         }

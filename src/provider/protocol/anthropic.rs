@@ -1,7 +1,7 @@
 //! Anthropic's Messages API.
 
+use reqwest::Url;
 use reqwest::header::HeaderName;
-use reqwest::{Response, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,6 +14,7 @@ use crate::provider::Request;
 use crate::provider::fault::Fault;
 use crate::provider::generation::{Generation, Stop};
 use crate::provider::limits::QuotaHeaders;
+use crate::provider::pool::Response;
 use crate::provider::transport::join;
 
 static QUOTA: QuotaHeaders = QuotaHeaders {

@@ -7,7 +7,7 @@ mod ollama;
 mod openai;
 mod schema;
 
-use reqwest::{Response, Url};
+use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -21,6 +21,7 @@ use super::generation::Generation;
 use super::report::Report;
 use super::{Request, Route};
 use crate::domain::QuotaHint;
+use crate::provider::pool::Response;
 
 /// The cap on output where none is given. Anthropic requires one, and without one Bedrock
 /// reserves the model's maximum from the quota.

@@ -1,7 +1,7 @@
 //! OpenAI's chat completions, which Azure, vLLM, OpenRouter, Groq and many others also speak.
 
+use reqwest::Url;
 use reqwest::header::HeaderName;
-use reqwest::{Response, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,6 +11,7 @@ use crate::domain::QuotaHint;
 use crate::provider::fault::Fault;
 use crate::provider::generation::{Generation, Stop};
 use crate::provider::limits::QuotaHeaders;
+use crate::provider::pool::Response;
 use crate::provider::transport::join;
 use crate::provider::{MaxTokensField, Options, Request};
 
