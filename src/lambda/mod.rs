@@ -4,6 +4,7 @@ mod api;
 mod sweeper;
 mod worker;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
@@ -11,6 +12,7 @@ use std::time::{Duration, SystemTime};
 use lambda_runtime::{Context, Error};
 
 use crate::config::{Backend, SETTINGS_FILE, Settings, logging, variable};
+use crate::engine::Engine;
 
 #[derive(strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -52,6 +54,13 @@ async fn serve() -> Result<(), Error> {
         Handler::Events => api::stream(&settings).await,
         Handler::Worker => worker::serve(&settings).await,
         Handler::Sweeper => sweeper::serve(&settings).await,
+    }
+}
+
+/// CloudWatch picks them out of the function's log.
+fn publish_metrics(engine: &Engine, settings: &Settings) {
+    for line in engine.take_cloudwatch_lines(&settings.stack) {
+        writeln!(std::io::stdout(), "{line}").ok();
     }
 }
 

@@ -4,7 +4,7 @@ use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use tokio::time::Instant;
 
-use super::time_left;
+use super::{publish_metrics, time_left};
 use crate::config::Settings;
 
 pub async fn serve(settings: &Settings) -> Result<(), Error> {
@@ -17,6 +17,7 @@ pub async fn serve(settings: &Settings) -> Result<(), Error> {
             more_is_due = engine.sweep().await;
         }
         engine.flush().await;
+        publish_metrics(engine, settings);
         more_is_due.map(drop).map_err(Error::from)
     }))
     .await

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::time_left;
+use super::{publish_metrics, time_left};
 use crate::backend::aws::Stack;
 use crate::config::{Settings, variable};
 use crate::engine::{Engine, Worker};
@@ -79,6 +79,7 @@ impl Function<'_> {
         let (engine, batch) = (self.engine().await?, deliveries.collect::<Vec<_>>());
         let is_done =
             Worker::work_through(&engine, queue, &batch, time_left(&event.context)).await?;
+        publish_metrics(&engine, self.settings);
 
         let unfinished = records.into_iter().zip(is_done).filter(|(_, is_done)| !is_done);
         let unfinished =

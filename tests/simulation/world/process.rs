@@ -68,6 +68,7 @@ impl World {
         let (world, stop) = (self.clone(), CancellationToken::new());
         let link = Arc::new(Link { world, number, stop, life: Mutex::default() });
         let setup = Setup {
+            webhooks: Default::default(),
             upstreams: [MAIN, OTHER].map(|name| (name.to_owned(), upstream(&link, name))).into(),
             default_provider: MAIN.into(),
             default_model: Some(MODEL.into()),
