@@ -16,12 +16,16 @@ const RESTART_AT: f64 = 0.97;
 const DOUBLING_SECONDS: f64 = 4.0;
 const DOUBLING_CALLS: f64 = 40.0;
 
-/// By then the pace is 250 times what was measured.
-const OUTGROWN_AFTER_DOUBLING_TIMES: f64 = 2.0;
+/// A measurement of under half the one before may have caught a stall, so the pace leaves it sooner.
+const DOUBLING_CALLS_AFTER_PLUNGE: f64 = 12.0;
+
+/// By then the pace is 64 times what was measured.
+const OUTGROWN_AFTER_DOUBLINGS: f64 = 6.0;
 
 /// A short span measures noise, so the measurement before counts for this much of the next.
 const PRIOR_SECONDS: f64 = 0.2;
 const PRIOR_CALLS: f64 = 3.0;
+
 /// A longer gap between calls is a lack of work, which says nothing about the provider.
 const LULL: Duration = Duration::from_secs(1);
 
@@ -36,26 +40,39 @@ pub struct Learned {
     booked: u64,
     /// The seconds that were measured. `None` for a first guess.
     span: Option<f64>,
+    has_plunged: bool,
 }
 
 impl Learned {
     pub fn guess(accepted_rate: f64, since: Timestamp) -> Self {
-        Self { measured: accepted_rate.max(FIRST_GUESS_MIN), since, booked: 0, span: None }
+        Self {
+            measured: accepted_rate.max(FIRST_GUESS_MIN),
+            since,
+            booked: 0,
+            span: None,
+            has_plunged: false,
+        }
     }
 
     pub fn rate(&self, now: Timestamp) -> f64 {
-        let age = self.age(now).min(OUTGROWN_AFTER_DOUBLING_TIMES);
-        self.measured * RESTART_AT * age.powi(3).exp2()
+        self.measured * RESTART_AT * self.doublings(now).min(OUTGROWN_AFTER_DOUBLINGS).exp2()
     }
 
     pub fn is_outgrown(&self, now: Timestamp) -> bool {
-        self.age(now) >= OUTGROWN_AFTER_DOUBLING_TIMES
+        self.doublings(now) >= OUTGROWN_AFTER_DOUBLINGS
+    }
+
+    /// It gets no steeper after the first, or it would be far past the limit before a refusal told.
+    fn doublings(&self, now: Timestamp) -> f64 {
+        let age = self.age(now);
+        if age < 1.0 { age.powi(3) } else { 1.0 + 3.0 * (age - 1.0) }
     }
 
     /// In doubling times. Only a pace that is used gets any older.
     fn age(&self, now: Timestamp) -> f64 {
         let by_time = now.since(self.since).as_secs_f64() / DOUBLING_SECONDS;
-        let by_calls = self.booked as f64 / DOUBLING_CALLS.max(self.measured * DOUBLING_SECONDS);
+        let calls = if self.has_plunged { DOUBLING_CALLS_AFTER_PLUNGE } else { DOUBLING_CALLS };
+        let by_calls = self.booked as f64 / calls.max(self.measured * DOUBLING_SECONDS);
         by_time.min(by_calls)
     }
 
@@ -74,7 +91,10 @@ impl Learned {
         // A request that is refused every time must not bring the pace to a stop.
         let least = if accepted == 0 { self.measured.min(FIRST_GUESS_MIN) } else { RATE_MIN };
         let measured = ((accepted as f64 + self.measured * prior) / span).max(least);
-        Self { measured, since: booked_until, booked: 0, span: Some(span) }
+        // What follows a plunge at once is as doubtful.
+        let has_plunged =
+            measured < self.measured / 2.0 || (self.has_plunged && measured < self.measured);
+        Self { measured, since: booked_until, booked: 0, span: Some(span), has_plunged }
     }
 
     /// For refusals of calls that were let through before the measurement. A first guess is one
