@@ -53,6 +53,7 @@ pub async fn serve(settings: &Settings, args: &ServeArgs) -> Result<Exit, Stop> 
             args.listen
         ))
     })?;
+    http::refuse_itself_as_provider(engine.setup(), address).map_err(Stop::usage)?;
     let worker = if args.no_worker { None } else { Some(enlist(&engine, &args.worker).await?) };
     engine.expect_readers();
 

@@ -40,7 +40,10 @@ use tokio_util::task::TaskTracker;
 
 use self::access::Keyring;
 pub use self::access::{Caller, KeyView, TokenRequest, TokenView};
-pub use self::batch::{BatchResponse, BatchResult};
+pub use self::batch::{
+    BatchFileId, BatchId, BatchResponse, BatchResult, BatchView, FileFilter, FileView,
+    INPUT_PURPOSE, NewBatch,
+};
 use self::board::Board;
 pub use self::control::{JobFilter, JobList, ResumeRequest, RetryRequest, Scope};
 pub use self::dead_letters::*;

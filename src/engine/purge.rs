@@ -94,6 +94,7 @@ impl Engine {
         }
         self.clear_shelf(|| keys::journal(nonce)).await?;
         self.clear_shelf(|| keys::plans(nonce)).await?;
+        self.clear_shelf(|| keys::result_files(nonce)).await?;
         let (spec, intake) = (keys::spec(nonce), keys::intake(nonce));
         self.records
             .apply_each(vec![spec.delete(Expect::Anything), intake.delete(Expect::Anything)])

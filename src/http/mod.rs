@@ -7,6 +7,7 @@ mod error;
 mod events;
 mod extract;
 mod jobs;
+mod openai;
 mod openapi;
 mod operations;
 mod origins;
@@ -26,6 +27,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::error::ApiError;
 pub use self::error::ErrorBody;
+pub use self::openai::refuse_itself_as_provider;
 pub use self::origins::{BadOrigin, Origins};
 pub use self::runs::RunRequest;
 pub use self::uploads::{NewUpload, Presigner};
@@ -72,6 +74,7 @@ pub fn router(engine: Arc<Engine>, options: Options) -> Router {
         .merge(events::routes())
         .merge(uploads::routes())
         .merge(operations::routes())
+        .merge(openai::routes())
         .merge(dead_letters::routes());
     let mut router = openapi::publish(routes, path_prefix.as_deref()).merge(dashboard::router());
     router = router.method_not_allowed_fallback(async || {

@@ -126,7 +126,7 @@ fn accepted(submitted: &Submitted) -> (StatusCode, Json<Accepted>) {
     (status, Json(Accepted { job_id: submitted.job.job_id }))
 }
 
-fn repeat(headers: &HeaderMap) -> Result<Repeat, ApiError> {
+pub fn repeat(headers: &HeaderMap) -> Result<Repeat, ApiError> {
     match header(headers, "idempotency-key")? {
         None => Ok(Repeat::WhileUnfinished),
         Some(key) if (1..=IDEMPOTENCY_KEY_BYTES_MAX).contains(&key.len()) => {

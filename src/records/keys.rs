@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 
 use super::{
-    ApiKey, Enclosed, Grant, Intake, JournalPage, Lease, Listing, Notice, Offer, Plan, Tombstone,
-    Upload,
+    ApiKey, Enclosed, FileListing, Grant, Intake, JournalPage, Lease, Listing, Notice, Offer, Plan,
+    ResultFile, Tombstone, Upload,
 };
 use crate::domain::{
     Chunk, Digest, FileId, Job, JobId, JobRef, Line, Nonce, Origin, PlanId, Policy, Quota, Spec,
@@ -80,10 +80,21 @@ pub fn listings(tenant: Option<&str>) -> Shelf<Listing> {
     Shelf::new(tenant.map_or_else(|| "jobs".into(), |tenant| format!("jobs/{tenant}")))
 }
 
+/// The jobs that a tenant has made through OpenAI's Batches API.
+pub fn batches(tenant: &str) -> Shelf<Listing> {
+    Shelf::new(format!("batches/{tenant}"))
+}
+
+pub fn listings_of(id: JobId, origin: &Origin) -> impl Iterator<Item = Address<Listing>> + use<> {
+    let place = listing_place(id, origin);
+    let shelves = [listings(None), listings(Some(&origin.tenant))].into_iter();
+    let batches = origin.is_api_batch.then(|| batches(&origin.tenant));
+    shelves.chain(batches).map(move |shelf| shelf.at(&place))
+}
+
 /// Newest first.
-pub fn listings_of(id: JobId, origin: &Origin) -> [Address<Listing>; 2] {
-    let place = format!("{:016x}-{id}", u64::MAX - origin.created_at.0);
-    [None, Some(origin.tenant.as_str())].map(|tenant| listings(tenant).at(&place))
+pub fn listing_place(id: JobId, origin: &Origin) -> String {
+    format!("{:016x}-{id}", u64::MAX - origin.created_at.0)
 }
 
 pub fn is_listing_place(place: &str) -> bool {
@@ -135,6 +146,15 @@ pub fn grant(token: Digest) -> Address<Grant> {
 
 pub fn upload(file: FileId) -> Address<Upload> {
     Address::alone(format!("upload/{file}"))
+}
+
+/// By their ids.
+pub fn files(tenant: &str) -> Shelf<FileListing> {
+    Shelf::new(format!("files/{tenant}"))
+}
+
+pub fn result_files(nonce: Nonce) -> Shelf<ResultFile> {
+    Shelf::new(format!("result-files/{nonce}"))
 }
 
 pub fn intake(nonce: Nonce) -> Address<Intake> {

@@ -21,7 +21,7 @@ pub use self::kinds::*;
 pub use self::mail::Mail;
 pub use self::payload::INLINE_BYTES_MAX;
 pub use self::retry::{backoff, retrying};
-pub use self::upload::{Intake, PART_BYTES, Parts, Upload, whole_blob};
+pub use self::upload::{FileListing, Intake, PART_BYTES, Parts, ResultFile, Upload, whole_blob};
 use crate::domain::Timestamp;
 use crate::ports::{
     Blobs, Change, Dice, Durability, Expect, Key, PortResult, Ports, Put, Record, Store, Version,

@@ -40,6 +40,24 @@ pub struct Intake {
     pub price: Option<Price>,
 }
 
+/// Says that an upload is one of a tenant's files in OpenAI's Files API.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct FileListing;
+
+/// What is known of a batch's output file or error file, whose lines lie with the job.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum ResultFile {
+    /// When the job's journal had this length. A retry makes it longer.
+    Measured {
+        bytes: u64,
+        journaled: u64,
+    },
+    Deleted,
+}
+
+impl Storable for FileListing {}
+impl Storable for ResultFile {}
+
 impl Storable for Upload {
     fn due(&self) -> Option<Timestamp> {
         Some(self.expires_at)

@@ -1,8 +1,14 @@
 //! Output formats, checked answers, streaming and OpenAI batches, on the real binary.
 
+#[cfg(feature = "aws")]
+#[path = "../support/aws/mod.rs"]
+pub mod aws;
 mod batch;
 mod choices;
+#[path = "../http/client.rs"]
+pub mod client;
 mod folders;
+mod openai;
 mod pipes;
 mod scripted;
 mod streaming;

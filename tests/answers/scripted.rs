@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
+use axum::extract::DefaultBodyLimit;
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
@@ -37,8 +38,13 @@ impl Scripted {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         rig.set("OPENAI_BASE_URL", &format!("http://{}/v1", listener.local_addr().unwrap()));
-        runtime
-            .spawn(axum::serve(listener, Router::new().route("/v1/{*path}", post)).into_future());
+        runtime.spawn(
+            axum::serve(
+                listener,
+                Router::new().route("/v1/{*path}", post.layer(DefaultBodyLimit::disable())),
+            )
+            .into_future(),
+        );
         Self { heard, _runtime: runtime }
     }
 }

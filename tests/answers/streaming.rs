@@ -2,6 +2,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::json;
 
+use crate::client::{Server, block_on};
 use crate::scripted::{Puppet, Scripted, completion};
 use crate::support::{Rig, Running, until};
 
@@ -93,4 +94,42 @@ fn a_preview_never_goes_into_data() {
         rig.run(&format!("run prompts.jsonl --stream {flags}")).exits(2).says("--stream");
     }
     assert_eq!(rig.provider.ledger().calls(), 0);
+}
+
+#[test]
+fn deltas_have_no_id_and_begin_with_what_came_before_the_reader() {
+    let mut rig = Rig::embedded();
+    let provider = Puppet::start(&mut rig);
+    let server = Server::start(&rig);
+    let job = server.submit_items(&["a"]);
+    let broken = provider.call("a");
+    broken.say("before");
+
+    let events = server.request(&format!("GET {job}/events?deltas=true"));
+    let (mut events, mut heard) = (block_on(async { events.send().await }).unwrap(), String::new());
+    let mut hear = |text: &str| {
+        while !heard.contains(text) {
+            heard += str::from_utf8(&block_on(events.chunk()).unwrap().unwrap()).unwrap();
+        }
+    };
+    hear("before");
+    drop(broken);
+    let retry = provider.call("a");
+    hear(r#""restart":true"#);
+    retry.finish("after");
+    hear("event: end");
+
+    let events: Vec<_> = heard
+        .split("\n\n")
+        .filter(|event| event.starts_with("event: delta") || event.starts_with("event: result"))
+        .collect();
+    let delta = |text, restart| {
+        let data = json!({"index": 0, "source": "items", "text": text, "restart": restart});
+        format!("event: delta\ndata: {data}")
+    };
+    assert_eq!(events[..3], [delta("before", false), delta("", true), delta("after", false)]);
+    assert!(events[3].contains("\nid: ") && events[3].contains(r#""output":"after""#), "{heard}");
+
+    let by_completion = format!("GET {job}/events?deltas=true&order=completion");
+    server.call(&by_completion).refuses(400, "input order");
 }

@@ -79,6 +79,8 @@ pub struct Origin {
     pub reduces: bool,
     /// Whether it has a webhook.
     pub notifies: bool,
+    /// Whether it was made through OpenAI's Batches API.
+    pub is_api_batch: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

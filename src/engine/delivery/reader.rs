@@ -32,7 +32,7 @@ pub struct Reader<'a> {
 
 impl Engine {
     /// Up to `limit` results after `cursor`, which moves on. Empty only if `job` has no more.
-    pub(super) async fn read_results(
+    pub(in crate::engine) async fn read_results(
         &self,
         job: &Job,
         cursor: &mut Cursor,

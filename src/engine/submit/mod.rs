@@ -33,6 +33,9 @@ use crate::records::{
 /// A submit may take this long. The blobs of one that has died are swept after twice that.
 const SUBMIT_TIME_MAX: Duration = Duration::from_secs(3600);
 
+/// OpenAI's SDKs wait ten minutes for an answer, and try twice more.
+const RESENT_WITHIN: Duration = Duration::from_secs(1800);
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Submitted {
     pub job: JobView,
@@ -123,7 +126,7 @@ impl Engine {
         let fingerprint = Digest::of(&(order.request, input));
         let (id, slot) = match &order.repeat {
             Repeat::Key(key) => (Digest::of(&(&order.tenant, key)), None),
-            Repeat::WhileUnfinished => {
+            Repeat::WhileUnfinished | Repeat::Resent => {
                 (Digest::of(&nonce), Some(Digest::of(&(&order.tenant, fingerprint))))
             }
             Repeat::Rerun | Repeat::Afresh => {
@@ -138,6 +141,7 @@ impl Engine {
             slot,
             reduces: order.spec().reduce.is_some(),
             notifies: order.spec().webhook_url.is_some(),
+            is_api_batch: order.endpoint.is_some(),
         };
         let mut job = Job::new(JobRef { id: JobId::from(id), nonce }, origin, terms);
         if order.user_id.is_some() && self.policy(&order.tenant).await?.jobs_per_user.is_some() {
@@ -163,6 +167,9 @@ impl Engine {
         let serves = |earlier: &Job| match order.repeat {
             _ if earlier.nonce == job.nonce => true,
             Repeat::Key(_) | Repeat::WhileUnfinished => !earlier.has_ended(),
+            Repeat::Resent => {
+                !earlier.has_ended() || self.clock.now() < earlier.origin.created_at + RESENT_WITHIN
+            }
             Repeat::Rerun => !matches!(earlier.state, State::Halted(_)),
             Repeat::Afresh => false,
         };

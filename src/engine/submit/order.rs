@@ -20,6 +20,8 @@ pub enum Repeat {
     Key(String),
     /// The same request leads to the same job until that ends.
     WhileUnfinished,
+    /// The same, for a client that never got its answer: a job that has just ended counts too.
+    Resent,
     /// The same calls lead to the same job, however it ended and whatever the other settings are.
     Rerun,
     /// Start anew and reuse nothing. Later reruns find the new job.

@@ -56,8 +56,10 @@ impl Engine {
         if !(1..=NAME_BYTES_MAX).contains(&name.len()) {
             return Err(Error::Invalid(format!("give a `name` of 1 to {NAME_BYTES_MAX} bytes")));
         }
-        let bits = u128::from(self.dice.bits()) << 64 | u128::from(self.dice.bits());
-        let (id, created_at) = (FileId::from_bits(bits), self.clock.now());
+        let created_at = self.clock.now();
+        // The time fills the first 11 digits, so that ids sort by age.
+        let id =
+            FileId::from_bits(u128::from(created_at.0) << 84 | u128::from(self.dice.bits()) << 20);
         let (tenant, expires_at) = (tenant.to_owned(), created_at + KEPT_FOR);
         let upload = Upload { tenant, name, created_at, expires_at, parts: None };
         self.records.put(keys::upload(id), &upload, Expect::Absent).await?;
@@ -119,20 +121,23 @@ impl Engine {
     /// Jobs that have split it keep their own copy.
     pub async fn delete_upload(&self, tenant: &str, id: FileId) -> Result<UploadView> {
         let upload = self.find_upload(tenant, id).await?.value;
-        self.discard_upload(id).await?;
+        self.discard_upload(id, tenant).await?;
         Ok(view(id, upload))
     }
 
     pub(super) async fn expire_upload(&self, id: FileId) -> Result<()> {
         match self.records.value(&keys::upload(id)).await? {
-            Some(upload) if upload.expires_at <= self.clock.now() => self.discard_upload(id).await,
+            Some(upload) if upload.expires_at <= self.clock.now() => {
+                self.discard_upload(id, &upload.tenant).await
+            }
             _ => Ok(()),
         }
     }
 
     /// The record goes last: it is what leads the sweeper to the blobs.
-    async fn discard_upload(&self, id: FileId) -> Result<()> {
+    async fn discard_upload(&self, id: FileId, tenant: &str) -> Result<()> {
         self.records.discard_parts(id, None).await?;
+        self.records.apply(&keys::files(tenant).at(id).delete(Expect::Anything)).await?;
         Ok(self.records.apply_each(vec![keys::upload(id).delete(Expect::Anything)]).await?)
     }
 
@@ -157,7 +162,7 @@ impl Engine {
         }
     }
 
-    async fn find_upload(&self, tenant: &str, id: FileId) -> Result<Versioned<Upload>> {
+    pub(super) async fn find_upload(&self, tenant: &str, id: FileId) -> Result<Versioned<Upload>> {
         let is_visible = |upload: &Versioned<Upload>| {
             upload.value.tenant == tenant && self.clock.now() < upload.value.expires_at
         };

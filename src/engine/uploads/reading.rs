@@ -58,7 +58,7 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) async fn read_part(
+    pub(in crate::engine) async fn read_part(
         &self,
         id: FileId,
         upload: &Upload,

@@ -1,0 +1,102 @@
+use std::convert::Infallible;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+use crate::client::Server;
+use crate::scripted::Scripted;
+use crate::support::Rig;
+
+const SDK_TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/answers/sdk");
+
+/// One that has the SDK.
+static PYTHON: LazyLock<String> = LazyLock::new(|| {
+    let mut install = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/venv"));
+    let installed =
+        install.args(["sdk", &format!("{SDK_TESTS}/requirements.txt")]).output().unwrap();
+    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
+    format!("{}/bin/python", String::from_utf8(installed.stdout).unwrap().trim())
+});
+
+/// Says what it heard, and where.
+fn mirror(path: &str, request: Value) -> Response {
+    match request["messages"][0]["content"].as_str() {
+        Some("refuse") => (StatusCode::BAD_REQUEST, Json(json!({"error": {"message": "refused"}})))
+            .into_response(),
+        Some("hang") => Body::from_stream(futures::stream::pending::<Result<String, Infallible>>())
+            .into_response(),
+        _ => {
+            let usage = json!({"prompt_tokens": 3, "completion_tokens": 2});
+            Json(json!({"path": path, "heard": request, "usage": usage})).into_response()
+        }
+    }
+}
+
+fn run_sdk_tests(mut rig: Rig) {
+    let _provider = Scripted::start(&mut rig, mirror);
+    rig.env.remove("PROMPTMILL_MODEL");
+    rig.run("tenants set ours --models m").exits(0);
+    for (variable, tenant) in [("KEY", "ours"), ("OTHER_KEY", "theirs")] {
+        let key = rig.run(&format!("keys create --tenant {tenant}")).exits(0).stdout;
+        rig.set(variable, key.trim());
+    }
+    let server = Server::start(&rig);
+    rig.set("SERVER_URL", &server.url);
+
+    let mut pytest = rig.program(&PYTHON);
+    let tested =
+        pytest.args(["-Bm", "pytest", "-qp", "no:cacheprovider", SDK_TESTS]).output().unwrap();
+    assert!(tested.status.success(), "{}", String::from_utf8_lossy(&tested.stdout));
+}
+
+#[test]
+fn openais_sdk_works_on_the_embedded_back_end() {
+    run_sdk_tests(Rig::embedded());
+}
+
+#[cfg(feature = "aws")]
+#[test]
+fn openais_sdk_works_on_aws() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let (stack, mut rig) = (runtime.block_on(crate::aws::TestStack::create()), Rig::embedded());
+    let dummy_keys = [
+        ("AWS_ACCESS_KEY_ID", "test"),
+        ("AWS_SECRET_ACCESS_KEY", "test"),
+        ("AWS_REGION", "us-east-1"),
+    ];
+    for (name, value) in stack.variables().into_iter().chain(dummy_keys) {
+        rig.set(name, value);
+    }
+    run_sdk_tests(rig);
+}
+
+#[test]
+fn a_server_refuses_to_be_its_own_provider() {
+    let mut rig = Rig::embedded();
+    let address = Server::start(&rig).address().to_owned();
+    rig.set("OPENAI_BASE_URL", &format!("http://{address}/v1"));
+    rig.run(&format!("serve --listen {address}")).exits(2).says("which is this server");
+}
+
+#[test]
+fn a_run_that_takes_a_server_for_its_provider_is_told_so() {
+    let (mut rig, elsewhere) = (Rig::embedded(), Rig::embedded());
+    let server = Server::start(&elsewhere);
+    rig.set("OPENAI_BASE_URL", &format!("{}/v1", server.url));
+    rig.write_prompts(&["a"]);
+    rig.run("run prompts.jsonl").exits(3).says("this is a promptmill server");
+}
+
+#[test]
+fn the_routes_are_described() {
+    let rig = Rig::embedded();
+    let paths = &Server::start(&rig).get("/openapi.json")["paths"];
+    for path in ["files", "files/{id}", "files/{id}/content", "batches", "batches/{id}/cancel"] {
+        assert!(paths[format!("/v1/{path}")].is_object(), "{path}");
+    }
+}
