@@ -1,8 +1,5 @@
 //! Output formats, checked answers, streaming and OpenAI batches, on the real binary.
 
-#[cfg(feature = "aws")]
-#[path = "../support/aws/mod.rs"]
-pub mod aws;
 mod batch;
 mod choices;
 #[path = "../http/client.rs"]

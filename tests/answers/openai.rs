@@ -37,7 +37,9 @@ fn mirror(path: &str, request: Value) -> Response {
     }
 }
 
-fn run_sdk_tests(mut rig: Rig) {
+crate::on_each_back_end!(openais_sdk_works);
+
+fn openais_sdk_works(mut rig: Rig) {
     let _provider = Scripted::start(&mut rig, mirror);
     rig.env.remove("PROMPTMILL_MODEL");
     rig.run("tenants set ours --models m").exits(0);
@@ -52,27 +54,6 @@ fn run_sdk_tests(mut rig: Rig) {
     let tested =
         pytest.args(["-Bm", "pytest", "-qp", "no:cacheprovider", SDK_TESTS]).output().unwrap();
     assert!(tested.status.success(), "{}", String::from_utf8_lossy(&tested.stdout));
-}
-
-#[test]
-fn openais_sdk_works_on_the_embedded_back_end() {
-    run_sdk_tests(Rig::embedded());
-}
-
-#[cfg(feature = "aws")]
-#[test]
-fn openais_sdk_works_on_aws() {
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let (stack, mut rig) = (runtime.block_on(crate::aws::TestStack::create()), Rig::embedded());
-    let dummy_keys = [
-        ("AWS_ACCESS_KEY_ID", "test"),
-        ("AWS_SECRET_ACCESS_KEY", "test"),
-        ("AWS_REGION", "us-east-1"),
-    ];
-    for (name, value) in stack.variables().into_iter().chain(dummy_keys) {
-        rig.set(name, value);
-    }
-    run_sdk_tests(rig);
 }
 
 #[test]
