@@ -1,9 +1,12 @@
 //! The flags that describe a job, which `run` and `submit` share.
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::Value;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde_json::{Map, Value};
 
 use crate::domain::Price;
 use crate::engine::JobRequest;
@@ -52,6 +55,9 @@ pub struct JobArgs {
     /// A further field of each request, such as temperature=0; may be repeated
     #[arg(long = "param", value_name = "KEY=VALUE", value_parser = param, help_heading = MODEL)]
     params: Vec<(String, Value)>,
+    /// Each answer must be JSON that fits this JSON Schema
+    #[arg(long, value_name = "FILE", value_parser = schema, help_heading = MODEL)]
+    schema: Option<Map<String, Value>>,
     /// Each answer must be exactly one of these
     #[arg(long, value_name = "A,B,C", value_delimiter = ',', allow_hyphen_values = true, help_heading = MODEL)]
     choices: Option<Vec<String>>,
@@ -116,6 +122,7 @@ impl JobArgs {
             params: args.params.into_iter().collect(),
             max_tokens: args.max_tokens,
             allow_truncated: args.allow_truncated,
+            schema: args.schema,
             choices: args.choices.map(|all| all.iter().map(|one| one.trim().to_owned()).collect()),
             skip_unreadable: args.skip_unreadable,
             idle_timeout_seconds: args.idle_timeout,
@@ -146,7 +153,7 @@ impl JobArgs {
     pub fn has_fixed_columns(&self) -> bool {
         let is_one_table =
             matches!(&self.inputs[..], [path] if has_header(&path.to_string_lossy()));
-        is_one_table && !self.has_several_files()
+        is_one_table && self.schema.is_none() && !self.has_several_files()
     }
 
     /// Whether the bound on answers comes from the budget, not from the user.
@@ -160,6 +167,14 @@ fn param(text: &str) -> Result<(String, Value), String> {
     let (key, value) =
         text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
     Ok((key.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+}
+
+fn schema(path: &str) -> Result<Map<String, Value>, String> {
+    let file = File::open(path).map_err(|error| format!("cannot read the file: {error}"))?;
+    // Windows editors and shells write a byte-order mark, or UTF-16.
+    let text = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
+    serde_json::from_reader(BufReader::new(text))
+        .map_err(|error| format!("the file is not a JSON object: {error}"))
 }
 
 fn price(text: &str) -> Result<Price, String> {

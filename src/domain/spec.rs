@@ -28,6 +28,7 @@ pub struct Spec {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Shape {
     Choices(Vec<String>),
+    Schema(Value),
 }
 
 /// The part that a resume, a retry or a later `run` may change.

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::schema::Schema;
 use crate::domain::{Failure, Shape, code};
 
 const CHOICES_MAX: usize = 1000;
@@ -20,13 +21,22 @@ pub struct Form {
 
 enum Rule {
     OneOf(Vec<String>),
+    Fits(Schema),
 }
 
 impl Form {
     pub fn new(shape: &Shape) -> Result<Self, String> {
         match shape {
             Shape::Choices(choices) => Self::of_choices(choices),
+            Shape::Schema(schema) => Self::of_schema(schema),
         }
+    }
+
+    fn of_schema(schema: &Value) -> Result<Self, String> {
+        let schema_bytes = size_of_schema(schema)?;
+        let rule = Rule::Fits(Schema::new(schema)?);
+        let instruction = format!("\nAnswer with nothing but JSON that fits this schema: {schema}");
+        Ok(Self { schema: schema.clone(), schema_bytes, instruction, rule })
     }
 
     fn of_choices(choices: &[String]) -> Result<Self, String> {
@@ -62,6 +72,7 @@ impl Form {
         let answer = unfenced(answer);
         let accepted = match &self.rule {
             Rule::OneOf(choices) => choose(choices, answer),
+            Rule::Fits(schema) => schema.accept(answer),
         };
         accepted.map_err(|fault| Failure::new(code::INVALID_ANSWER, fault))
     }

@@ -22,6 +22,7 @@ mod notices;
 mod overview;
 mod purge;
 mod reduce;
+mod schema;
 mod setup;
 mod submit;
 mod sweep;

@@ -7,6 +7,7 @@ pub mod client;
 mod folders;
 mod openai;
 mod pipes;
+mod schemas;
 mod scripted;
 mod streaming;
 #[path = "../support/mod.rs"]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::{Cursor, Order};
-use crate::domain::{Chunk, ChunkRef, Job, State, Verdict};
+use crate::domain::{Chunk, ChunkRef, Job, Shape, State, Verdict};
 use crate::engine::batch::readable;
 use crate::engine::view::{self, priced};
 use crate::engine::{Engine, Error, Result, ResultStatus, ResultView};
@@ -174,6 +174,10 @@ impl Engine {
         };
         let bill = chunk.as_ref().map(|chunk| chunk.bill).unwrap_or_default();
         let (output, response) = readable(job, self.text_of(chunk.as_ref()).await?);
+        let is_json = status == ResultStatus::Succeeded
+            && matches!(self.brief(job).await?.spec.shape, Some(Shape::Schema(_)));
+        let parsed =
+            output.as_ref().filter(|_| is_json).and_then(|json| serde_json::from_str(json).ok());
         Ok(ResultView {
             index,
             id: None,
@@ -181,7 +185,7 @@ impl Engine {
             input: None,
             status,
             output,
-            parsed: None,
+            parsed,
             response,
             error,
             generation: chunk.as_ref().map_or(0, |chunk| chunk.generation),

@@ -29,6 +29,8 @@ pub struct JobRequest {
     pub max_tokens: Option<u32>,
     /// Count an answer that was cut off at `max_tokens` as a success.
     pub allow_truncated: bool,
+    /// A JSON Schema that every answer must fit.
+    pub schema: Option<Map<String, Value>>,
     /// The answers to choose from. Each result's output is exactly one of them.
     pub choices: Option<Vec<String>>,
     /// In characters.
@@ -70,16 +72,21 @@ impl JobRequest {
             ("reduce", self.reduce.is_some()),
             ("params", !self.params.is_empty()),
             ("max_tokens", self.max_tokens.is_some()),
+            ("schema", self.schema.is_some()),
             ("choices", self.choices.is_some()),
         ];
         settings.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
     }
 
     pub(super) fn shape(&self) -> Result<Option<Shape>> {
-        let shape = self.choices.clone().map(Shape::Choices);
+        if self.schema.is_some() && self.choices.is_some() {
+            return Err(Error::Invalid("give `schema` or `choices`, not both".into()));
+        }
+        let schema = self.schema.clone().map(|schema| Shape::Schema(schema.into()));
+        let shape = schema.or(self.choices.clone().map(Shape::Choices));
         if shape.is_some() && self.params.contains_key("response_format") {
             return Err(Error::Invalid(
-                "`choices` sets `response_format` itself; remove it from the parameters".into(),
+                "`schema` and `choices` set `response_format` themselves; remove it from the parameters".into(),
             ));
         }
         Ok(shape)
