@@ -6,6 +6,7 @@
 //! size before any operator or filter gets to walk it.
 
 use std::io;
+use std::sync::OnceLock;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, ValueKind};
@@ -65,7 +66,17 @@ impl Meter {
     }
 }
 
+/// A copy of one that is built once, which takes a fraction of the time.
 pub fn environment() -> Result<Environment<'static>, Error> {
+    static BUILT: OnceLock<Environment<'static>> = OnceLock::new();
+    let built = match BUILT.get() {
+        Some(built) => built,
+        None => build_environment().map(|built| BUILT.get_or_init(|| built))?,
+    };
+    Ok(built.clone())
+}
+
+fn build_environment() -> Result<Environment<'static>, Error> {
     let mut jinja = Environment::new();
     jinja.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build()?);
     jinja.set_undefined_behavior(UndefinedBehavior::SemiStrict);
