@@ -35,7 +35,7 @@ mod watched;
 mod worker;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use tokio_util::task::TaskTracker;
 
@@ -84,6 +84,8 @@ pub struct Engine {
     /// Work in the background that an exit should wait for.
     errands: TaskTracker,
     keyring: Keyring,
+    /// Counts up from a random start: jobs made together then share pages of the store's index.
+    next_nonce: AtomicU64,
     expects_readers: AtomicBool,
 }
 
@@ -102,6 +104,7 @@ impl Engine {
             metrics: Metrics::default(),
             errands: TaskTracker::new(),
             keyring: Keyring::default(),
+            next_nonce: AtomicU64::new(dice.bits()),
             expects_readers: AtomicBool::new(false),
             dice,
         })

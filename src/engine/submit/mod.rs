@@ -9,6 +9,7 @@ mod split;
 mod terms;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -122,7 +123,7 @@ impl Engine {
             Input::Split(prepared) => (prepared.digest, self.terms_for(order, prepared)?),
             Input::Upload(file) => (Digest::of(file), order.terms_before_reading()?),
         };
-        let nonce = Nonce::from_bits(self.dice.bits());
+        let nonce = Nonce::from_bits(self.next_nonce.fetch_add(1, Relaxed));
         let fingerprint = Digest::of(&(order.request, input));
         let (id, slot) = match &order.repeat {
             Repeat::Key(key) => (Digest::of(&(&order.tenant, key)), None),
