@@ -168,6 +168,10 @@ pub fn column(items: &Value, field: &str) -> Value {
     items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
+pub fn is_on_aws(rig: &Rig) -> bool {
+    rig.env.contains_key("PROMPTMILL_BACKEND")
+}
+
 /// `flags` are the tenant, and perhaps `--admin`.
 #[track_caller]
 pub fn new_key(rig: &Rig, flags: &str) -> String {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::client::{Server, column, text};
+use crate::client::{Server, column, is_on_aws, text};
 use crate::streams::Transport;
 use crate::support::{Rig, until};
 
@@ -128,6 +128,9 @@ fn a_job_expires_after_the_retention_time(mut rig: Rig) {
 
 fn workers_take_only_their_queues(mut rig: Rig) {
     rig.set("PROMPTMILL_QUEUES", "bulk");
+    if is_on_aws(&rig) {
+        rig.run("init").exits(0);
+    }
     let server = Server::with(&rig, "--listen 127.0.0.1:0 --queues high");
     let [bulk, high] =
         ["bulk", "high"].map(|queue| server.submit(&json!({"items": ["a"], "queue": queue})));

@@ -8,7 +8,7 @@ use axum::response::Html;
 use axum::routing::get;
 use serde_json::json;
 
-use crate::client::{Client, Server, block_on, new_key, text};
+use crate::client::{Client, Server, block_on, is_on_aws, new_key, text};
 use crate::streams::TRANSPORTS;
 use crate::support::{Rig, until};
 
@@ -56,7 +56,9 @@ fn events_pass_through_nginx_as_they_happen(mut rig: Rig) {
     until("nginx listens", || TcpStream::connect(address).is_ok());
 
     let client = Client::of(&format!("http://{address}")).key(&key);
-    assert!(text(&client.call("POST /uploads").is(200)["upload_url"]).starts_with(&client.url));
+    let upload = client.call("POST /uploads").is(200);
+    // On AWS, uploads go straight to S3.
+    assert_eq!(text(&upload["upload_url"]).starts_with(&client.url), !is_on_aws(&rig));
     let job = client.submit_items(&["a", "<<hold>>"]);
     let token =
         format!("token={}", text(&client.call(&format!("POST {job}/token")).is(200)["token"]));

@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpStream};
 
 use serde_json::{Value, json};
 
-use crate::client::{Client, Server, column, new_key, text};
+use crate::client::{Client, Server, column, is_on_aws, new_key, text};
 use crate::streams::Transport;
 use crate::support::Rig;
 
@@ -34,7 +34,8 @@ fn a_file_of_several_parts_is_split_by_a_worker(rig: Rig) {
 
     let mut events = Transport::Sse.open(&client, &job, "", None);
     let _worker = rig.start("worker");
-    assert!(events.any(|event| event["data"]["progress"]["step"] == "chunking"));
+    // On AWS, a step this brief is over before it is stored.
+    assert!(is_on_aws(&rig) || events.any(|event| event["data"]["progress"]["step"] == "chunking"));
     let (indices, end) = events.rest();
     assert_eq!(indices, Vec::from_iter(0..100));
     let answers: Vec<_> = (0..100).map(|nth| format!("{nth}:25000")).collect();
