@@ -74,6 +74,16 @@ async fn a_claim_and_a_kilobyte_answer_cost_three_write_units() {
 }
 
 #[tokio::test]
+async fn a_kilobyte_of_prose_is_stored_in_one_write_unit() {
+    let (Ports { store, .. }, proxy) = warm_ports().await;
+    let prose = Record { value: include_str!("../../../LICENSE").into(), ..record(1) };
+    assert!(prose.value.len() > 1024);
+    apply(&*store, vec![put(key(0), Absent, prose.clone())]).await;
+    assert_eq!(proxy.take_usage().write_units, 1);
+    assert_eq!(store.get(vec![key(0)]).await, Ok(vec![Some(prose)]));
+}
+
+#[tokio::test]
 async fn a_busy_record_seldom_moves_in_the_index() {
     let (Ports { store, .. }, proxy) = warm_ports().await;
     // Ten changes a second for ten seconds: it enters the index, and moves once.

@@ -1,9 +1,12 @@
 //! How a record lies in the table.
 
 use std::collections::HashMap;
+use std::io::Read;
 
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
+use flate2::Compression;
+use flate2::bufread::{DeflateDecoder, DeflateEncoder};
 
 use crate::backend::aws::resources::{DUE_INDEX, TABLE_KEY};
 use crate::domain::Timestamp;
@@ -17,6 +20,10 @@ pub const SHARD: &str = DUE_INDEX.key.hash.name;
 pub const DUE: &str = DUE_INDEX.key.range.name;
 pub const VERSION: &str = "v";
 const VALUE: &str = "b";
+const DEFLATED_VALUE: &str = "z";
+
+/// A write is billed by the KB. With its keys, a value of up to this size fits in the first.
+const PLAIN_BYTES_MAX: usize = 900;
 
 /// Each shard takes 1,000 index writes a second, and costs every sweep a query. The number may
 /// grow but never shrink, or the records in the dropped shards would never be listed.
@@ -41,7 +48,11 @@ pub fn from_key(key: &Key) -> Item {
 pub fn from_put(key: &Key, put: &Put) -> Item {
     let mut item = from_key(key);
     item.insert(VERSION.into(), number(put.version.0));
-    item.insert(VALUE.into(), AttributeValue::B(Blob::new(put.value.to_vec())));
+    let (name, value) = match deflated(&put.value) {
+        Some(smaller) => (DEFLATED_VALUE, smaller),
+        None => (VALUE, put.value.to_vec()),
+    };
+    item.insert(name.into(), AttributeValue::B(Blob::new(value)));
     if let Some(Timestamp(due)) = put.due {
         let rounded = due.checked_next_multiple_of(DUE_STEP_MILLIS).unwrap_or(u64::MAX);
         item.insert(SHARD.into(), number(shard(key)));
@@ -51,9 +62,26 @@ pub fn from_put(key: &Key, put: &Put) -> Item {
 }
 
 pub fn to_record(mut item: Item) -> Option<(Key, Record)> {
-    let AttributeValue::B(value) = item.remove(VALUE)? else { return None };
-    let record = Record { version: version(&item)?, value: value.into_inner().into() };
+    let value = match item.remove(VALUE) {
+        Some(AttributeValue::B(value)) => value.into_inner(),
+        _ => read_all(DeflateDecoder::new(item.get(DEFLATED_VALUE)?.as_b().ok()?.as_ref()))?,
+    };
+    let record = Record { version: version(&item)?, value: value.into() };
     Some((key(&item)?, record))
+}
+
+/// `None` if there is nothing to be saved.
+fn deflated(value: &[u8]) -> Option<Vec<u8>> {
+    if value.len() <= PLAIN_BYTES_MAX {
+        return None;
+    }
+    let deflated = read_all(DeflateEncoder::new(value, Compression::default()))?;
+    (deflated.len() < value.len()).then_some(deflated)
+}
+
+fn read_all(mut reader: impl Read) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 /// Reads an entry of the index.
