@@ -16,6 +16,8 @@ pub struct Tuning {
     pub send_patience: Duration,
     /// The least time between two writes to a record that a fleet contends for.
     pub write_spacing: Duration,
+    /// How long settled chunks may wait for others, to share an advance.
+    pub report_linger: Duration,
     /// How long finished messages gather, to be deleted in full batches.
     pub delete_linger: Duration,
     /// Whether a queue exists as soon as it is named.
@@ -29,6 +31,7 @@ impl Tuning {
         sweep_interval: Duration::from_millis(200),
         send_patience: Duration::from_millis(600),
         write_spacing: Duration::ZERO,
+        report_linger: Duration::ZERO,
         delete_linger: Duration::ZERO,
         has_private_queues: true,
     };
@@ -39,6 +42,7 @@ impl Tuning {
         sweep_interval: Duration::from_secs(3),
         send_patience: Duration::from_secs(10),
         write_spacing: Duration::from_millis(50),
+        report_linger: Duration::from_secs(2),
         delete_linger: Duration::from_millis(400),
         has_private_queues: false,
     };

@@ -20,6 +20,11 @@ const RIVALS_MAX: u64 = 64;
 /// Any shorter, and a large fleet loses more to races than it gains by waiting less.
 const TURNS_PER_RIVAL: f64 = 0.35;
 
+/// One in this many of a process's chunks may wait to be reported, which idles half as many.
+const CHUNKS_PER_WAITER: usize = 8;
+/// A full batch for SQS.
+const COMPANY_MAX: usize = 10;
+
 #[derive(Default)]
 pub struct Inbox {
     pub(super) one_at_a_time: tokio::sync::Mutex<()>,
@@ -41,6 +46,14 @@ impl Inbox {
 
     fn has_waiting(&self) -> bool {
         self.gathered.lock().as_ref().is_some_and(|gathered| !gathered.waiting.is_empty())
+    }
+
+    /// Whether those who wait are fewer than `wanted`, and have only settled chunks to report.
+    fn lacks_company(&self, wanted: usize) -> bool {
+        self.gathered.lock().as_ref().is_some_and(|Gathered { cause, waiting }| {
+            let settled = cause.events.iter().filter(|event| matches!(event, Event::Settled(_)));
+            (1..wanted).contains(&waiting.len()) && settled.count() == waiting.len()
+        })
     }
 
     fn take(&self) -> Gathered {
@@ -126,6 +139,7 @@ impl Engine {
         loop {
             if !tracked.job().is_ok_and(|job| job.is_searching()) {
                 self.linger(&tracked.inbox).await;
+                self.await_company(&tracked).await;
             }
             tokio::task::yield_now().await;
             let Gathered { cause, waiting } = tracked.inbox.take();
@@ -148,6 +162,27 @@ impl Engine {
         if !inbox.has_waiting() {
             tokio::time::timeout(self.setup.tuning.send_patience / 8, someone_waits).await.ok();
         }
+    }
+
+    /// Each advance costs a transaction, a send and a receive. A fleet's spacing makes chunks share
+    /// those; a process that has most of the job to itself has to wait for a few.
+    async fn await_company(&self, tracked: &Arc<Tracked>) {
+        // Each chunk in hand holds the job.
+        let (in_hand, most) = (Arc::strong_count(tracked), self.setup.tuning.report_linger);
+        let pays = |job: Arc<Job>| job.next < job.chunks() && job.open.len() < in_hand * 2;
+        if most.is_zero() || !tracked.job().is_ok_and(pays) {
+            return;
+        }
+        let company = async {
+            loop {
+                let another_waits = tracked.inbox.someone_waits.notified();
+                if !tracked.inbox.lacks_company(COMPANY_MAX.min(in_hand / CHUNKS_PER_WAITER)) {
+                    return;
+                }
+                another_waits.await;
+            }
+        };
+        tokio::time::timeout(most, company).await.ok();
     }
 
     /// Where writes are dear, reading first is cheaper than losing to what others wrote meanwhile.
