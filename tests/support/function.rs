@@ -9,6 +9,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use bytes::Bytes;
+use promptmill::backend::aws::resources::Names;
 use promptmill::ports::{Ports, Receive};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -45,9 +46,11 @@ impl Function {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let proxy = Proxy::start(Endpoint::ministack());
 
+        let names = Names::new(&rig.env["PROMPTMILL_STACK"]).unwrap();
         let mut command = rig.command("");
         command.env("LAMBDA_TASK_ROOT", rig.path("")).envs([
             ("_HANDLER", handler),
+            ("PROMPTMILL_BUCKET", &names.bucket("000000000000", "us-east-1")),
             ("AWS_ENDPOINT_URL", proxy.endpoint().url()),
             ("AWS_LAMBDA_RUNTIME_API", &listener.local_addr().unwrap().to_string()),
             ("AWS_LAMBDA_FUNCTION_NAME", handler),
