@@ -1,0 +1,17 @@
+//! The Lambda functions, and the template that deploys them.
+
+#![cfg(feature = "aws")]
+
+#[path = "../http/client.rs"]
+pub mod client;
+#[path = "../input/pdf_builder.rs"]
+pub mod pdf_builder;
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod deployed;
+mod gateway;
+mod roles;
+mod template;
+mod tools;
+mod worker;
