@@ -33,6 +33,10 @@ Parameters:
     Description: Queues that promptmill init made from the settings, with commas between.
     Type: String
     Default: ""
+  WebhookSigningArn:
+    Description: A secret in Secrets Manager whose text signs webhooks.
+    Type: String
+    Default: ""
   AlarmTopicArn:
     Description: An SNS topic that hears of alarms.
     Type: String
@@ -51,6 +55,7 @@ Conditions:
   HasUsualConcurrency: !Equals [!Ref WorkerConcurrency, "10"]
   UsesBedrock: !Not [!Equals [!Ref BedrockModelArns, ""]]
   HasExtraQueues: !Not [!Equals [!Ref ExtraQueueArns, ""]]
+  SignsWebhooks: !Not [!Equals [!Ref WebhookSigningArn, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
@@ -63,6 +68,8 @@ Globals:
       Variables:
         PROMPTMILL_STACK: !Ref AWS::StackName
         PROMPTMILL_BUCKET: !Ref Bucket
+        PROMPTMILL_WEBHOOK_SECRET:
+          !If [SignsWebhooks, !Sub "{{resolve:secretsmanager:${WebhookSigningArn}}}", ""]
 
 Resources:
   # Data. It matches what `promptmill init` makes, and outlives the stack.
