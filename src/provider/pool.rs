@@ -65,7 +65,7 @@ impl Pool {
                 }
                 // The server had closed it, and nothing was sent.
                 Err(mut error) => match error.take_message().filter(|_| !is_new) {
-                    Some(unsent) => request = Box::new(unsent),
+                    Some(unsent) => *request = unsent,
                     None => return Err(broken(&error.into_error())),
                 },
             }
