@@ -145,7 +145,7 @@ impl Default for Library {
         Self {
             briefs: Shelved::new(16 * MB),
             plans: Shelved::new(32 * MB),
-            pages: Shelved::new(6 * MB),
+            pages: Shelved::new(4 * MB),
             summaries: Shelved::new(8 * MB),
         }
     }

@@ -74,9 +74,11 @@ impl Dialer {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(KEEP_ALIVE));
-        let (direct, origin) = (self.with_tls(tcp), self.origin.clone());
+        let (direct, origin) = (self.with_tls(tcp.clone()), self.origin.clone());
         match &self.proxy {
-            None => open(direct, origin).await,
+            // Or the connection would have room for the state of TLS all the same.
+            None if !is_secure(&origin) => open(tcp, origin).await,
+            None => open(direct, origin).boxed().await,
             Some(proxy) if !is_secure(&origin) => open(direct, proxy.uri().clone()).boxed().await,
             Some(proxy) => {
                 let tunnel = Tunnel::new(proxy.uri().clone(), direct);
@@ -109,11 +111,12 @@ fn tls(needs_roots: bool) -> Result<ClientConfig, rustls::Error> {
 
 async fn open<C>(mut connector: C, to: Uri) -> Result<Connection, AnyError>
 where
-    C: Service<Uri, Error = AnyError>,
+    C: Service<Uri, Error: Into<AnyError>>,
     C::Response: hyper::rt::Read + hyper::rt::Write + Unpin + Send + 'static,
 {
-    poll_fn(|context| connector.poll_ready(context)).await?;
-    let (connection, driver) = handshake(connector.call(to).await?).await?;
+    poll_fn(|context| connector.poll_ready(context)).await.map_err(Into::into)?;
+    let stream = connector.call(to).await.map_err(Into::into)?;
+    let (connection, driver) = handshake(stream).await?;
     // Its errors come out as those of the call in flight.
     tokio::spawn(driver);
     Ok(connection)

@@ -12,6 +12,7 @@ mod interrupts;
 mod layout;
 mod limits;
 mod money;
+mod network;
 mod reduce;
 mod reuse;
 mod run;
