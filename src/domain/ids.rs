@@ -112,6 +112,11 @@ impl From<Digest> for KeyId {
     }
 }
 
+/// The bits of an id that sorts by age: such ids page as a list, and share pages of an index.
+pub fn in_order_of_age(made_at: super::Timestamp, random: u64) -> u128 {
+    u128::from(made_at.0) << 84 | u128::from(random) << 20
+}
+
 /// Exactly one job, and never a later one with the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobRef {

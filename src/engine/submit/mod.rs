@@ -24,7 +24,7 @@ use super::advance::{Cause, Step};
 use super::{Engine, Error, JobView, Result};
 use crate::domain::{
     Command, Digest, Extent, FileId, Job, JobId, JobRef, Nonce, Origin, PlanId, State, Timestamp,
-    Turn,
+    Turn, in_order_of_age,
 };
 use crate::ports::{Durability, Expect, PortError, Write};
 use crate::records::{
@@ -125,26 +125,28 @@ impl Engine {
         };
         let nonce = Nonce::from_bits(self.next_nonce.fetch_add(1, Relaxed));
         let fingerprint = Digest::of(&(order.request, input));
+        let created_at = self.clock.now();
+        let unkeyed = JobId::from_bits(in_order_of_age(created_at, self.dice.bits()));
         let (id, slot) = match &order.repeat {
-            Repeat::Key(key) => (Digest::of(&(&order.tenant, key)), None),
+            Repeat::Key(key) => (Digest::of(&(&order.tenant, key)).into(), None),
             Repeat::WhileUnfinished | Repeat::Resent => {
-                (Digest::of(&nonce), Some(Digest::of(&(&order.tenant, fingerprint))))
+                (unkeyed, Some(Digest::of(&(&order.tenant, fingerprint))))
             }
             Repeat::Rerun | Repeat::Afresh => {
-                (Digest::of(&nonce), Some(Digest::of(&(&order.tenant, order.calls, input))))
+                (unkeyed, Some(Digest::of(&(&order.tenant, order.calls, input))))
             }
         };
         let origin = Origin {
             tenant: order.tenant.clone(),
             user_id: order.user_id.clone(),
-            created_at: self.clock.now(),
+            created_at,
             fingerprint,
             slot,
             reduces: order.spec().reduce.is_some(),
             notifies: order.spec().webhook_url.is_some(),
             is_api_batch: order.endpoint.is_some(),
         };
-        let mut job = Job::new(JobRef { id: JobId::from(id), nonce }, origin, terms);
+        let mut job = Job::new(JobRef { id, nonce }, origin, terms);
         if order.user_id.is_some() && self.policy(&order.tenant).await?.jobs_per_user.is_some() {
             job.turn = Turn::Awaited;
         }

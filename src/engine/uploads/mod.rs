@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 pub use self::reading::UploadReader;
 use super::{Engine, Error, Result};
-use crate::domain::{FileId, Nonce, Timestamp};
+use crate::domain::{FileId, Nonce, Timestamp, in_order_of_age};
 use crate::ports::{Durability, Expect};
 use crate::records::{PART_BYTES, Parts, Upload, Versioned, keys};
 
@@ -57,9 +57,7 @@ impl Engine {
             return Err(Error::Invalid(format!("give a `name` of 1 to {NAME_BYTES_MAX} bytes")));
         }
         let created_at = self.clock.now();
-        // The time fills the first 11 digits, so that ids sort by age.
-        let id =
-            FileId::from_bits(u128::from(created_at.0) << 84 | u128::from(self.dice.bits()) << 20);
+        let id = FileId::from_bits(in_order_of_age(created_at, self.dice.bits()));
         let (tenant, expires_at) = (tenant.to_owned(), created_at + KEPT_FOR);
         let upload = Upload { tenant, name, created_at, expires_at, parts: None };
         self.records.put(keys::upload(id), &upload, Expect::Absent).await?;

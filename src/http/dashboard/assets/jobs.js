@@ -149,7 +149,7 @@ function queues(overview) {
 function row(job) {
   const { job_id, progress, waiting_on } = job;
   const cells = [
-    el("a.id", { href: `#/jobs/${job_id}` }, job_id.slice(0, 12)),
+    el("a.id", { href: `#/jobs/${job_id}` }, `…${job_id.slice(-8)}`),
     [
       badge(job.state),
       waiting_on &&
