@@ -18,6 +18,7 @@ from typing import Any, cast
 
 import uvloop
 
+OUTAGE_SECONDS = 12
 CONTENT_LENGTH = re.compile(rb"(?i)content-length: *(\d+)")
 
 
@@ -31,6 +32,10 @@ class Settings:
     """Calls admitted each second, or 0 for all."""
     advertise: bool = True
     """Whether replies carry rate-limit headers."""
+    counts_tokens: bool = False
+    """Whether `rps` counts tokens, in and out, instead of calls."""
+    down_after: int = 0
+    """After this many calls, if not 0, every call gets a 503 for `OUTAGE_SECONDS`."""
 
 
 @dataclass
@@ -41,6 +46,13 @@ class Stats:
     in_flight: int = 0
     peak: int = 0
     last_answer_at: float = 0.0
+    calls_while_down: int = 0
+    recovery_seconds: float | None = None
+    """From the outage's end until 90% as many calls are in flight as ever were."""
+
+
+def tokens_of(text: str) -> int:
+    return len(text) // 4 + 1
 
 
 class Bucket:
@@ -50,16 +62,16 @@ class Bucket:
         self.rps, self.advertise = settings.rps, settings.advertise
         self.tokens, self.refilled_at = float(self.rps), time.time()
 
-    def admit(self) -> float:
+    def admit(self, cost: int) -> float:
         """Returns the seconds to wait, or 0 if the call is admitted."""
         if not self.rps:
             return 0
         now = time.time()
         self.tokens = min(self.rps, self.tokens + (now - self.refilled_at) * self.rps)
         self.refilled_at = now
-        if self.tokens < 1:
-            return (1 - self.tokens) / self.rps
-        self.tokens -= 1
+        if self.tokens < cost:
+            return (cost - self.tokens) / self.rps
+        self.tokens -= cost
         return 0
 
     def headers(self) -> str:
@@ -77,6 +89,13 @@ class Ledger:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.bucket, self.stats = settings, Bucket(settings), Stats()
         self.seen: set[int] = set()
+        self.up_again_at: float | None = None
+
+    def is_down(self) -> bool:
+        if not 0 < self.settings.down_after <= self.stats.billed:
+            return False
+        self.up_again_at = self.up_again_at or time.time() + OUTAGE_SECONDS
+        return time.time() < self.up_again_at
 
     def bill(self, prompt: str) -> float:
         """Returns how long the call takes: for a given prompt, the same in every system."""
@@ -86,6 +105,8 @@ class Ledger:
         stats.distinct = len(self.seen)
         stats.in_flight += 1
         stats.peak = max(stats.peak, stats.in_flight)
+        if self.up_again_at and not stats.recovery_seconds and stats.in_flight >= 0.9 * stats.peak:
+            stats.recovery_seconds = round(time.time() - self.up_again_at, 2)
         sigma = self.settings.sigma
         spread = random.Random(prompt).lognormvariate(0, sigma) if sigma else 1
         return self.settings.latency * spread
@@ -118,7 +139,11 @@ class Connection(asyncio.Protocol):
 
     def complete(self, request: dict[str, Any]) -> None:
         bucket, prompt = self.ledger.bucket, request["messages"][-1]["content"]
-        if wait := bucket.admit():
+        cost = 2 * tokens_of(prompt) if self.ledger.settings.counts_tokens else 1
+        if self.ledger.is_down():
+            self.ledger.stats.calls_while_down += 1
+            self.send(503, json.dumps({"error": {"message": "simulated 503"}}))
+        elif wait := bucket.admit(cost):
             self.ledger.stats.refused += 1
             error = {"message": "simulated 429", "type": "requests", "code": "rate_limit_exceeded"}
             retry = f"retry-after: 1\r\nretry-after-ms: {math.ceil(wait * 1000)}\r\n"
@@ -132,7 +157,7 @@ class Connection(asyncio.Protocol):
     def answer(self, request: dict[str, Any], prompt: str, headers: str) -> None:
         self.ledger.stats.in_flight -= 1
         self.ledger.stats.last_answer_at = time.time()
-        tokens, stream = len(prompt) // 4 + 1, request.get("stream")
+        tokens, stream = tokens_of(prompt), request.get("stream")
         text = {"role": "assistant", "content": prompt}
         choice = {"index": 0, "delta" if stream else "message": text, "finish_reason": "stop"}
         usage = {"prompt_tokens": tokens, "completion_tokens": tokens, "total_tokens": 2 * tokens}

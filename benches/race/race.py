@@ -50,6 +50,7 @@ def race(system: str, work: Workload, patience: float) -> dict[str, object]:
         stats, done = rig.stats(), finished and racer.correct()
         if not done:
             print(*rig.log.read_text().splitlines()[-10:], sep="\n", file=sys.stderr)
+    outage = {"calls_while_down": stats.calls_while_down, "recovery": stats.recovery_seconds}
     return {
         "system": system,
         "done": done,
@@ -60,7 +61,7 @@ def race(system: str, work: Workload, patience: float) -> dict[str, object]:
         "refused": stats.refused,
         "billed_twice": stats.billed - stats.distinct,
         "answered": stats.distinct,
-    }
+    } | (outage if work.provider.down_after else {})
 
 
 def allow_many_connections() -> None:

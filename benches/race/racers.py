@@ -52,10 +52,17 @@ class Promptmill(Racer):
         self.binary = Path(os.environ["PROMPTMILL_BIN"]).resolve()
         self.output = rig.folder / "results.jsonl"
         self.exits: list[float] = []
+        if work.fleet_limit:
+            (rig.folder / "promptmill.toml").write_text(f"[providers.openai]\n{work.fleet_limit}")
+            self.servers += [rig.start(self.binary, "worker") for _ in range(4)]
 
     def start_worker(self) -> Process:
-        flags = ["--model", "sim", "--concurrency", self.work.concurrency, "--format", "jsonl"]
-        worker = self.rig.start(self.binary, "run", self.rig.prompts, *flags, stdout=self.output)
+        job = [self.rig.prompts, "--model", "sim", "--concurrency", self.work.concurrency]
+        command = ["run", *job]
+        if self.work.fleet_limit:
+            self.rig.start(self.binary, "submit", *job, stdout=self.output).wait()
+            command = ["results", self.output.read_text().strip(), "--follow"]
+        worker = self.rig.start(self.binary, *command, "--format", "jsonl", stdout=self.output)
         # A thread sees the exit at once, which polling would not. A killed worker's is forgotten.
         self.exits = []
         threading.Thread(target=self.note_exit, args=(worker, self.exits)).start()

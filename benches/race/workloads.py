@@ -23,6 +23,8 @@ class Workload:
     """Seconds after which a system counts as not done."""
     with_peers: bool = True
     """Whether the peers run when no system is named."""
+    fleet_limit: str | None = None
+    """If set, four workers do the job, with this line among the provider's settings."""
 
     def prompts(self) -> Iterator[str]:
         """Distinct prompts of about 1 KB, the same each time."""
@@ -36,6 +38,23 @@ WORKLOADS = {
     "wide": Workload(15_000, 5_000, Settings(latency=2.0)),
     "limited": Workload(2_000, 256, Settings(latency=0.3, sigma=0.5, rps=100)),
     "blind": Workload(2_000, 256, Settings(latency=0.3, sigma=0.5, rps=100, advertise=False)),
+    "blind-slow": Workload(400, 256, Settings(0.3, 0.5, rps=20, advertise=False), with_peers=False),
+    "fleet-rpm": Workload(
+        4_000,
+        256,
+        Settings(0.3, 0.5, rps=100, advertise=False),
+        with_peers=False,
+        fleet_limit="rpm = 6000",
+    ),
+    # A call uses about 515 tokens, so this too allows 100 a second.
+    "fleet-tpm": Workload(
+        4_000,
+        256,
+        Settings(0.3, 0.5, rps=51_600, advertise=False, counts_tokens=True),
+        with_peers=False,
+        fleet_limit="tpm = 3096000",
+    ),
+    "outage": Workload(2_000, 100, Settings(0.5, 0.3, down_after=400), with_peers=False),
     "crash": Workload(1_000, 100, Settings(latency=0.5, sigma=0.3), kill_at=400),
     "tenfold": Workload(200_000, 256, with_peers=False),
     "million": Workload(1_000_000, 256, patience=900, with_peers=False),
