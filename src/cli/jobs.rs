@@ -19,7 +19,9 @@ pub async fn submit(api: &dyn Api, args: JobArgs, reporter: &Reporter) -> Result
 }
 
 pub fn note_implied_bound(args: &JobArgs, job: &JobView) {
-    if let Some(tokens) = job.max_tokens.filter(|_| args.lacks_max_tokens()) {
+    if let Some(tokens) =
+        job.max_tokens.filter(|_| args.lacks_max_tokens() && job.ended_at.is_none())
+    {
         note(format_args!(
             "to keep the budget, answers are cut off at {tokens} tokens; --max-tokens changes that"
         ));

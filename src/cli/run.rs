@@ -14,7 +14,7 @@ use super::progress::{self, commonest_error, counts, usage};
 use super::results::{Printer, Until};
 use super::signals::on_interrupt;
 use super::terminal::note;
-use crate::domain::JobId;
+use crate::domain::{JobId, code};
 use crate::engine::{Engine, Error, JobState, JobView, Progress, Repeat, Submitted, Worker};
 
 /// After an interrupt, how long a reader gets to take what has come in meanwhile.
@@ -45,7 +45,8 @@ pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
     printer.finish(&job).await.map_err(resumable)?;
 
     let is_interrupted = interrupted.is_cancelled() && job.ended_at.is_none();
-    summarise(&at_start, &job, began.elapsed(), is_interrupted);
+    summarise(&at_start, &job, began.elapsed());
+    advise(&job, is_interrupted, args.job.fresh);
     Ok(if is_interrupted { Exit::Interrupted } else { Exit::of(&job) })
 }
 
@@ -127,7 +128,7 @@ fn resumable(stop: Stop) -> Stop {
     }
 }
 
-fn summarise(at_start: &JobView, job: &JobView, took: Duration, is_interrupted: bool) {
+fn summarise(at_start: &JobView, job: &JobView, took: Duration) {
     let reused = at_start.progress.succeeded + job.progress.reused - at_start.progress.reused;
     let counts = counts(Progress { reused, ..job.progress });
     note(format_args!(
@@ -139,13 +140,23 @@ fn summarise(at_start: &JobView, job: &JobView, took: Duration, is_interrupted: 
     if let Some(error) = commonest_error(job) {
         note(format_args!("commonest error: {error}"));
     }
+}
+
+fn advise(job: &JobView, is_interrupted: bool, is_fresh: bool) {
+    let commonest = job.commonest_error.as_ref().map(|error| error.code.as_str());
     match (job.state, job.waiting_on.as_ref().or(job.error.as_ref())) {
         _ if is_interrupted => note("interrupted; the same command again resumes the job"),
         (JobState::Paused, Some(reason)) => {
-            note(format_args!("paused: {reason}\nthe same command again resumes the job"))
+            let change = if reason.code == code::BUDGET { ", with a larger budget," } else { "" };
+            note(format_args!("paused: {reason}\nthe same command again{change} resumes the job"));
         }
-        (JobState::Failed, _) if job.commonest_error.is_some() => {
-            note("the same command again retries what failed")
+        (JobState::Failed, _) if commonest == Some(code::TRUNCATED) => note(format_args!(
+            "another --max-tokens makes every request a new one; to pay only for the failures, use `promptmill retry {} --max-tokens N` and a worker",
+            job.job_id
+        )),
+        (JobState::Failed, _) if commonest.is_some() => {
+            let change = if is_fresh { ", without --fresh," } else { "" };
+            note(format_args!("the same command again{change} retries what failed"));
         }
         (JobState::Failed, Some(error)) => note(format_args!("failed: {error}")),
         (JobState::Canceled, _) => note("the job was canceled"),

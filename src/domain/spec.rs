@@ -36,6 +36,8 @@ pub enum Shape {
 pub struct Terms {
     pub model: String,
     pub max_tokens: Option<u32>,
+    /// Only a budget has set `max_tokens`. A whole answer is then the one asked for without it.
+    pub is_bound_implied: bool,
     pub queue: String,
     pub concurrency: u32,
     pub timeout: Duration,

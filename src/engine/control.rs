@@ -177,8 +177,10 @@ impl Engine {
                     .into(),
             ));
         }
-        let mut terms =
-            Terms { max_tokens: request.max_tokens.or(job.terms.max_tokens), ..job.terms.clone() };
+        let mut terms = job.terms.clone();
+        if request.max_tokens.is_some() {
+            (terms.max_tokens, terms.is_bound_implied) = (request.max_tokens, false);
+        }
         if let Some(model) = request.model.clone().filter(|model| *model != terms.model) {
             // The old model's price would be a guess.
             (terms.model, terms.price) = (model, None);

@@ -69,6 +69,25 @@ fn after_a_fresh_run_its_answers_are_the_ones_reused() {
 }
 
 #[test]
+fn a_fresh_run_that_has_paused_is_resumed_by_the_same_command() {
+    let rig = Rig::embedded();
+    rig.write_prompts(&prompts(10));
+    rig.provider.mood().down = Some((429, "insufficient_quota"));
+    rig.provider.mood().down_after = 4;
+    rig.run("run prompts.jsonl --fresh --concurrency 1").exits(3);
+    rig.provider.mood().down = None;
+    assert_eq!(calls_of(&rig, "run prompts.jsonl --fresh --concurrency 1"), 6);
+}
+
+#[test]
+fn adding_a_budget_after_a_trial_repays_nothing() {
+    let rig = Rig::embedded();
+    rig.write_prompts(&prompts(10));
+    assert_eq!(calls_of(&rig, "run prompts.jsonl --limit 4"), 4);
+    assert_eq!(calls_of(&rig, "run prompts.jsonl --budget 5 --price 1,1"), 6);
+}
+
+#[test]
 fn identical_rows_stay_separate_calls() {
     let rig = Rig::embedded();
     rig.write_prompts(&["roll a die"; 10]);

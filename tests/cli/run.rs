@@ -136,6 +136,21 @@ fn an_output_file_is_replaced_only_by_a_whole_one() {
 }
 
 #[test]
+fn an_output_file_is_neither_among_the_inputs_nor_shared_with_another_run() {
+    let rig = Rig::embedded();
+    rig.write("docs/a.md", "<<hold>>");
+    for output in ["docs/a.md", "docs/new.md"] {
+        rig.run(&format!("run docs -o {output}")).exits(2).says("also an input");
+    }
+    let first = rig.start("run docs/a.md --prompt '{{text}}' -o out.md");
+    rig.provider.until("it calls", |ledger| ledger.in_flight == 1);
+    rig.run("run docs -o out.md").exits(2).says("another promptmill");
+    rig.provider.release();
+    first.wait().exits(0);
+    assert_eq!(rig.read("out.md"), "<<hold>>\n");
+}
+
+#[test]
 fn a_terminal_shows_progress_and_no_control_codes_from_the_model() {
     let rig = Rig::embedded();
     rig.write_prompts(&["title \u{1b}]0;hacked\u{7}", "<<status:400>>", "<<hold>>"]);

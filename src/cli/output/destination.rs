@@ -1,7 +1,7 @@
 //! Where output goes. A file is written beside its place and moved there when it is whole, so a
 //! good one is never replaced by half of one.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -26,12 +26,13 @@ impl Destination {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             return Ok(Self::Stdout(io::stdout()));
         };
-        // Through any link, so that the link stays one.
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        if inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target)) {
+        let target = real_path(path);
+        // In an input folder it would replace a source, or be read by the next run.
+        if let Some(input) = inputs.iter().find(|input| target.starts_with(real_path(input))) {
             return Err(Stop::usage(format!(
-                "{} is also an input; write the output to another file",
-                path.display()
+                "{} is also an input, as part of {}; write the output somewhere else",
+                path.display(),
+                input.display()
             )));
         }
         Self::open_file(path, target).map_err(|error| {
@@ -49,8 +50,15 @@ impl Destination {
             ".{}.partial",
             target.file_name().unwrap_or_default().display()
         ));
+        if File::open(&staging)
+            .is_ok_and(|left| matches!(left.try_lock(), Err(TryLockError::WouldBlock)))
+        {
+            return Err(io::Error::other("another promptmill is writing it"));
+        }
         fs::remove_file(&staging).ok();
         let file = File::create_new(&staging)?;
+        // Where the file system has no locks, two runs must take care themselves.
+        file.try_lock().ok();
         let staging = TempPath::try_from_path(staging)?;
         if let Some(existing) = existing {
             file.set_permissions(existing.permissions())?;
@@ -78,4 +86,16 @@ impl Destination {
         let persist = || staging.persist(target).map_err(|failed| failed.error);
         file.sync_all().and_then(|()| persist()).map_err(|error| Stop::of_output(&error))
     }
+}
+
+/// Through any link, so that a link stays one. The file itself need not exist.
+fn real_path(path: &Path) -> PathBuf {
+    let in_real_folder = || {
+        Some(
+            fs::canonicalize(std::path::absolute(path).ok()?.parent()?)
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    fs::canonicalize(path).ok().or_else(in_real_folder).unwrap_or_else(|| path.to_owned())
 }

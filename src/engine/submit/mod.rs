@@ -23,8 +23,8 @@ pub use self::terms::budget;
 use super::advance::{Cause, Step};
 use super::{Engine, Error, JobView, Result};
 use crate::domain::{
-    Command, Digest, Extent, FileId, Job, JobId, JobRef, Nonce, Origin, PlanId, State, Timestamp,
-    Turn, in_order_of_age,
+    Command, Digest, Extent, FileId, Job, JobId, JobRef, Nonce, Origin, PlanId, Reuse, State,
+    Timestamp, Turn, in_order_of_age,
 };
 use crate::ports::{Durability, Expect, PortError, Write};
 use crate::records::{
@@ -174,7 +174,7 @@ impl Engine {
                 !earlier.has_ended() || self.clock.now() < earlier.origin.created_at + RESENT_WITHIN
             }
             Repeat::Rerun => !matches!(earlier.state, State::Halted(_)),
-            Repeat::Afresh => false,
+            Repeat::Afresh => !earlier.has_ended() && earlier.terms.reuse == Reuse::Offer,
         };
         Ok((earlier.filter(|earlier| serves(&earlier.value)), still(slot.as_ref())))
     }
@@ -189,7 +189,7 @@ impl Engine {
             Repeat::Key(_) if earlier.value.origin.fingerprint != asked.origin.fingerprint => Err(Error::Conflict(
                 "this idempotency key was used with a different request; send that request, or use a new key".into(),
             )),
-            Repeat::Rerun => {
+            Repeat::Rerun | Repeat::Afresh => {
                 let known = &earlier.value.terms;
                 let terms = match known.is_batch() {
                     true => self.batch_terms(order, known.batch_models.keys(), known.max_tokens)?,

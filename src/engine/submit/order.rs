@@ -24,7 +24,7 @@ pub enum Repeat {
     Resent,
     /// The same calls lead to the same job, however it ended and whatever the other settings are.
     Rerun,
-    /// Start anew and reuse nothing. Later reruns find the new job.
+    /// Start anew and reuse nothing, unless such a job is still unfinished. Later reruns find the new job.
     Afresh,
 }
 

@@ -37,6 +37,7 @@ impl Engine {
         Ok(Terms {
             model: model.unwrap_or_default(),
             max_tokens: request.max_tokens,
+            is_bound_implied: false,
             queue: request.queue.clone().unwrap_or_else(|| DEFAULT_QUEUE.into()),
             concurrency: within(
                 "concurrency",
@@ -123,7 +124,7 @@ impl Engine {
                     "a budget needs a bound on every answer; give each request `max_completion_tokens` (`max_output_tokens` for /v1/responses)".into(),
                 ));
             }
-            terms.max_tokens = Some(BUDGETED_MAX_TOKENS);
+            (terms.max_tokens, terms.is_bound_implied) = (Some(BUDGETED_MAX_TOKENS), true);
         }
         Ok(terms)
     }

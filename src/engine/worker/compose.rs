@@ -63,7 +63,12 @@ impl Call {
         match &self.question {
             // The shape also decides what is stored of the answer.
             Question::Prompt(prompt) => {
-                Digest::of(&(place, self.request(job, prompt), &self.brief.spec.shape))
+                let max_tokens = job.terms.max_tokens.filter(|_| !job.terms.is_bound_implied);
+                Digest::of(&(
+                    place,
+                    Request { max_tokens, ..self.request(job, prompt) },
+                    &self.brief.spec.shape,
+                ))
             }
             Question::Relay(relay) => Digest::of(&(place, relay.route, &relay.body)),
         }
