@@ -1,5 +1,7 @@
 //! The real binary, as a user runs it.
 
+#[path = "../input/pdf_builder.rs"]
+pub mod pdf_builder;
 #[path = "../support/mod.rs"]
 pub mod support;
 
@@ -13,6 +15,7 @@ mod layout;
 mod limits;
 mod money;
 mod network;
+mod pdf;
 mod reduce;
 mod reuse;
 mod run;

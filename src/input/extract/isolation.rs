@@ -33,6 +33,8 @@ pub fn extract(file: &[u8]) -> io::Result<Result<Extracted, Refusal>> {
         .arg(CHILD_ARGUMENT)
         // The child has no use for provider keys.
         .env_clear()
+        // What the allocator and each thread set aside counts towards the child's memory limit.
+        .envs([("MIMALLOC_ARENA_RESERVE", "32MiB"), ("RAYON_NUM_THREADS", "2")])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())

@@ -81,7 +81,7 @@ async fn a_queue_with_another_name_works_once_it_exists() {
     let connected = stack.connect().await;
     let queue = connected.ports().queue;
     let full_name = format!("{}-bulk", stack.name);
-    assert_unusable(queue.send("bulk", messages(1)).await, &[&full_name, "create it"]);
+    assert_unusable(queue.send("bulk", messages(1)).await, &[&full_name, "promptmill init"]);
 
     connected.create_queues(&["bulk"]).await.unwrap();
     queue.send("bulk", vec![message("hello")]).await.unwrap();
