@@ -9,13 +9,16 @@ use std::thread::JoinHandle;
 
 use rusqlite::Connection;
 
-/// Some megabytes of log.
-const CHANGES_PER_CHECKPOINT: u64 = 12_000;
+/// The log grows by about this much for each commit, and for each row that it changes.
+const BYTES_PER_COMMIT: u64 = 48 * 1024;
+const BYTES_PER_CHANGE: u64 = 1024;
+const BYTES_PER_CHECKPOINT: u64 = 14 * 1024 * 1024;
 
 pub struct Checkpointer {
     nudge: Option<SyncSender<()>>,
     thread: Option<JoinHandle<()>>,
-    changes_at_last: u64,
+    changes_seen: u64,
+    bytes_logged: u64,
 }
 
 impl Checkpointer {
@@ -30,12 +33,15 @@ impl Checkpointer {
                 }
             }
         })?;
-        Ok(Self { nudge: Some(nudge), thread: Some(thread), changes_at_last: 0 })
+        Ok(Self { nudge: Some(nudge), thread: Some(thread), changes_seen: 0, bytes_logged: 0 })
     }
 
     pub fn keep_up_with(&mut self, writer: &Connection) {
-        if writer.total_changes() - self.changes_at_last > CHANGES_PER_CHECKPOINT {
-            self.changes_at_last = writer.total_changes();
+        let changes = writer.total_changes() - self.changes_seen;
+        self.changes_seen += changes;
+        self.bytes_logged += changes.min(1) * BYTES_PER_COMMIT + changes * BYTES_PER_CHANGE;
+        if self.bytes_logged > BYTES_PER_CHECKPOINT {
+            self.bytes_logged = 0;
             self.nudge.as_ref().map(|nudge| nudge.try_send(()));
         }
     }
