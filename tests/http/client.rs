@@ -32,12 +32,7 @@ impl Server {
 
     pub fn with(rig: &Rig, flags: &str) -> Self {
         let process = rig.start(&format!("serve {flags}"));
-        let url = eventually("the server listens", || {
-            let logged = |line| serde_json::from_str::<Value>(line).ok();
-            let log = process.stderr();
-            log.lines().find_map(|line| Some(logged(line)?["url"].as_str()?.to_owned()))
-        });
-        Self { process, client: Client::of(&url) }
+        Self { client: Client::once_listening(&process), process }
     }
 
     /// Kills it without warning, and starts another on the same port.
@@ -69,6 +64,15 @@ impl Client {
         Self { url: url.into(), headers: HeaderMap::new(), http }
     }
 
+    /// Of a `promptmill serve`, whose log gives its address.
+    pub fn once_listening(server: &Running) -> Self {
+        Self::of(&eventually("the server listens", || {
+            let logged = |line| serde_json::from_str::<Value>(line).ok();
+            let log = server.stderr();
+            log.lines().find_map(|line| Some(logged(line)?["url"].as_str()?.to_owned()))
+        }))
+    }
+
     pub fn address(&self) -> &str {
         self.url.trim_start_matches("http://")
     }
@@ -91,11 +95,15 @@ impl Client {
     }
 
     pub fn send(&self, route: &str, body: impl Into<reqwest::Body>) -> Answer {
+        self.try_send(route, body).unwrap()
+    }
+
+    pub fn try_send(&self, route: &str, body: impl Into<reqwest::Body>) -> reqwest::Result<Answer> {
         block_on(async {
-            let response = self.request(route).body(body).send().await.unwrap();
+            let response = self.request(route).body(body).send().await?;
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
-            let body = serde_json::from_slice(&response.bytes().await.unwrap()).unwrap_or_default();
-            Answer { status, headers, body }
+            let body = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
+            Ok(Answer { status, headers, body })
         })
     }
 

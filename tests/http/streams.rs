@@ -20,23 +20,27 @@ pub struct Events(BoxStream<'static, Value>);
 
 impl Transport {
     pub fn open(self, client: &Client, job: &str, query: &str, after: Option<&str>) -> Events {
-        Events(match self {
-            Self::Sse => {
-                let client =
-                    after.map_or_else(|| client.clone(), |id| client.header("last-event-id", id));
-                block_on(server_sent(&client, &format!("{job}/events?{query}")))
-            }
+        match self {
+            Self::Sse => server_sent(client, job, query, after).unwrap(),
             Self::WebSocket => {
                 let after = after.map(|id| format!("&after={id}")).unwrap_or_default();
-                block_on(websocket(&format!("ws://{}{job}/ws?{query}{after}", client.address())))
+                let url = format!("ws://{}{job}/ws?{query}{after}", client.address());
+                Events(block_on(websocket(&url)))
             }
-        })
+        }
     }
 }
 
-async fn server_sent(client: &Client, path: &str) -> BoxStream<'static, Value> {
-    let request = client.request(&format!("GET {path}")).header("accept-encoding", "gzip");
-    let response = request.send().await.unwrap().error_for_status().unwrap();
+pub fn server_sent(
+    client: &Client,
+    job: &str,
+    query: &str,
+    after: Option<&str>,
+) -> reqwest::Result<Events> {
+    let client = after.map_or_else(|| client.clone(), |id| client.header("last-event-id", id));
+    let request = client.request(&format!("GET {job}/events?{query}"));
+    let response = block_on(async { request.header("accept-encoding", "gzip").send().await })?
+        .error_for_status()?;
     assert_eq!(response.headers()["content-type"], "text/event-stream");
     assert!(!response.headers().contains_key("content-encoding"));
     let events = stream::unfold((response, Vec::new()), async |(mut response, mut buffer)| {
@@ -48,7 +52,7 @@ async fn server_sent(client: &Client, path: &str) -> BoxStream<'static, Value> {
             buffer.extend(response.chunk().await.ok()??);
         }
     });
-    events.boxed()
+    Ok(Events(events.boxed()))
 }
 
 fn parse(frame: &str) -> Value {

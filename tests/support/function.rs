@@ -9,7 +9,6 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use bytes::Bytes;
-use promptmill::backend::aws::resources::Names;
 use promptmill::ports::{Ports, Receive};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -19,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::aws::{Endpoint, Proxy};
 use super::{PATIENCE, Rig, Running};
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 struct Invocations {
     events: Mutex<mpsc::UnboundedReceiver<(Value, Duration)>>,
@@ -46,11 +45,10 @@ impl Function {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let proxy = Proxy::start(Endpoint::ministack());
 
-        let names = Names::new(&rig.env["PROMPTMILL_STACK"]).unwrap();
         let mut command = rig.command("");
         command.env("LAMBDA_TASK_ROOT", rig.path("")).envs([
             ("_HANDLER", handler),
-            ("PROMPTMILL_BUCKET", &names.bucket("000000000000", "us-east-1")),
+            ("PROMPTMILL_BUCKET", &rig.stack.as_ref().unwrap().bucket()),
             ("AWS_ENDPOINT_URL", proxy.endpoint().url()),
             ("AWS_LAMBDA_RUNTIME_API", &listener.local_addr().unwrap().to_string()),
             ("AWS_LAMBDA_FUNCTION_NAME", handler),

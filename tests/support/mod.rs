@@ -4,16 +4,20 @@
 pub mod aws;
 #[cfg(feature = "aws")]
 mod function;
+mod inventory;
 mod process;
 mod provider;
 mod rig;
+#[cfg(feature = "aws")]
+mod stack;
 
 use std::time::{Duration, Instant};
 
 #[cfg(feature = "aws")]
 pub use function::{Function, gateway_event};
+pub use inventory::Inventory;
 pub use process::{Finished, Running};
-pub use provider::{Ledger, MockProvider, Mood};
+pub use provider::{Charge, Ledger, MockProvider, Mood};
 pub use rig::{KEY, Rig};
 
 /// Far beyond what any step needs: it only keeps a hung test from hanging for ever.

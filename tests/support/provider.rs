@@ -12,10 +12,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
@@ -36,6 +36,17 @@ pub struct Mood {
     pub healed: bool,
     /// Makes the answer from the request, in place of the echo.
     pub answer: Option<fn(&Value) -> String>,
+    /// Ends each answer in ` #N`, the place of its call in [`Ledger::charges`].
+    pub numbers_answers: bool,
+}
+
+/// One billed call.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    pub prompt: String,
+    /// The request's `x-caller` header.
+    pub caller: Option<String>,
+    pub at: Instant,
 }
 
 /// Probes, which ask for one token, are counted apart.
@@ -44,6 +55,7 @@ pub struct Ledger {
     pub requests: Vec<Value>,
     pub asked: HashMap<String, usize>,
     pub billed: BTreeMap<String, usize>,
+    pub charges: Vec<Charge>,
     pub probes: usize,
     pub in_flight: usize,
     pub peak: usize,
@@ -55,7 +67,7 @@ impl Ledger {
     }
 
     pub fn billed_calls(&self) -> usize {
-        self.billed.values().sum()
+        self.charges.len()
     }
 
     pub fn billed_twice(&self) -> usize {
@@ -134,7 +146,11 @@ impl Drop for InFlight {
     }
 }
 
-async fn complete(State(shared): State<Arc<Shared>>, Json(request): Json<Value>) -> Response {
+async fn complete(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    Json(request): Json<Value>,
+) -> Response {
     let prompt =
         request["messages"].as_array().and_then(|messages| messages.last()?["content"].as_str());
     let (prompt, mood) = (prompt.unwrap_or_default().to_owned(), shared.mood.lock().clone());
@@ -145,7 +161,7 @@ async fn complete(State(shared): State<Arc<Shared>>, Json(request): Json<Value>)
     let fault: Vec<&str> = marker.map_or(Vec::new(), |(marker, _)| marker.split(':').collect());
     let number = |at: usize| fault.get(at).map_or(usize::MAX, |number| number.parse().unwrap());
 
-    let _in_flight = {
+    let (_in_flight, charge) = {
         let mut ledger = shared.ledger.lock();
         let is_probe = request["max_tokens"] == 1;
         let nth = if is_probe {
@@ -165,9 +181,11 @@ async fn complete(State(shared): State<Arc<Shared>>, Json(request): Json<Value>)
             _ => {}
         }
         *ledger.billed.entry(prompt.clone()).or_default() += 1;
+        let caller = headers.get("x-caller").map(|caller| caller.to_str().unwrap().to_owned());
+        ledger.charges.push(Charge { prompt: prompt.clone(), caller, at: Instant::now() });
         ledger.in_flight += 1;
         ledger.peak = ledger.peak.max(ledger.in_flight);
-        InFlight(shared.clone())
+        (InFlight(shared.clone()), ledger.charges.len() - 1)
     };
 
     match fault.first() {
@@ -179,6 +197,7 @@ async fn complete(State(shared): State<Arc<Shared>>, Json(request): Json<Value>)
     let is_cut =
         fault.first() == Some(&"length") && request["max_tokens"].as_u64().unwrap_or(0) < 1000;
     let text = mood.answer.map_or_else(|| prompt.clone(), |answer| answer(&request));
+    let text = if mood.numbers_answers { format!("{text} #{charge}") } else { text };
     answer(&request, &prompt, &text, if is_cut { "length" } else { "stop" })
 }
 

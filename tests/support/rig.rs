@@ -133,9 +133,14 @@ impl Rig {
         self.start(words).wait()
     }
 
+    /// `None` on AWS, and until a command has made the data folder.
+    pub fn sqlite(&self) -> Option<rusqlite::Connection> {
+        rusqlite::Connection::open(self.path("data/promptmill.db")).ok()
+    }
+
     /// SIGSTOP, at a moment when it does not hold SQLite's one write lock and so freeze everyone.
     pub fn freeze(&self, process: &Running) {
-        let file = rusqlite::Connection::open(self.path("data/promptmill.db")).ok();
+        let file = self.sqlite();
         file.iter().for_each(|file| file.execute_batch("BEGIN IMMEDIATE").unwrap());
         process.signal("STOP");
     }
