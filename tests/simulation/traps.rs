@@ -131,6 +131,29 @@ fn a_redrive_waits_for_the_budget() {
 }
 
 #[test]
+fn a_redriven_job_takes_its_place_in_its_users_line() {
+    simulate(Config::remote(), async |world| {
+        world.set_policy("default", Policy { jobs_per_user: Some(1), ..Policy::default() }).await;
+        world.main.lock().latency = 20_000..20_001;
+        world.main.lock().fail_calls(1..2, rejection());
+        world.worker();
+        let submit = |name| world.submit(rows(name, 1).with(|job| job.user_id = Some("u".into())));
+        let redriven = submit("a").await;
+        world.at_rest(redriven).await;
+
+        let ahead = submit("b").await;
+        world.dead_letters(DeadLetterAction::Redrive).await;
+        pass(5.0).await;
+        assert_eq!(world.waiting_on(redriven).await, code::USER_JOBS);
+        let behind = submit("c").await;
+        world.succeeds(behind).await;
+        let [first, second, third] =
+            [ahead, redriven, behind].map(|id| world.calls(id).pop().unwrap());
+        assert!(first.ended <= Some(second.began) && second.ended <= Some(third.began));
+    });
+}
+
+#[test]
 fn a_stale_dead_letter_reopens_nothing() {
     simulate(Config::remote(), async |world| {
         world.main.lock().fail_calls(1..3, rejection());

@@ -68,12 +68,12 @@ impl Job {
 
     /// How many more chunks the window and the budget allow.
     pub fn room(&self, context: &Context) -> usize {
-        self.room_in_window(context).min(self.affordable_calls(context))
+        let has_turn = self.turn != Turn::Awaited || context.has_turn;
+        if has_turn { self.room_in_window().min(self.affordable_calls(context)) } else { 0 }
     }
 
-    fn room_in_window(&self, context: &Context) -> usize {
-        let has_turn = self.turn != Turn::Awaited || context.has_turn;
-        if has_turn { self.window().saturating_sub(self.open.len()) } else { 0 }
+    fn room_in_window(&self) -> usize {
+        self.window().saturating_sub(self.open.len())
     }
 
     fn may_start(&self, now: Timestamp) -> bool {
@@ -86,9 +86,9 @@ impl Job {
         if matches!(self.state, State::Halted(_)) {
             return;
         }
-        // A redriven chunk waits for money in the job, which can then pause and say so.
+        // A redriven chunk waits for its turn and for money in the job, which can then say so.
         let is_redrive = self.retrying.is_none();
-        let room = if is_redrive { self.room_in_window(context) } else { self.room(context) };
+        let room = if is_redrive { self.room_in_window() } else { self.room(context) };
         let (fitting, left) = reopening.failed.split_at(reopening.failed.len().min(room));
         for (failed, code) in fitting {
             self.tally.uncount_failure(code, self.cell_of(failed.index));
@@ -209,7 +209,7 @@ impl Job {
     }
 
     fn issued_messages(&self) -> Vec<Message> {
-        if !self.is_active() {
+        if !self.is_active() || self.turn == Turn::Awaited {
             return Vec::new();
         }
         let chunks = self.open.iter().map(|(index, ticket)| {

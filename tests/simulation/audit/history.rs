@@ -130,10 +130,11 @@ impl Audit {
         let policy = self.policies.get(&origin.tenant).filter(|_| origin.user_id.is_some());
         let Some(limit) = policy.and_then(|policy| policy.jobs_per_user) else { return };
         let runs = |other: &&JobHistory| {
-            let Job { origin: theirs, open, .. } = &other.job;
+            let Job { origin: theirs, open, turn, .. } = &other.job;
             (&theirs.tenant, &theirs.user_id) == (&origin.tenant, &origin.user_id)
                 && !other.job.has_ended()
-                && !open.is_empty()
+                // A redriven chunk waits, open and unfunded, for its job's turn.
+                && open.iter().any(|(_, ticket)| *turn != Turn::Awaited || !ticket.needs_funds)
         };
         let running = self.living().filter(runs).count();
         promise!(
