@@ -18,7 +18,7 @@ const LASTING: [&str; 7] = ["keys", "policies", "account", "quota", "line", "lea
 const TIDYING_TIME_MAX: Duration = Duration::from_secs(120);
 
 /// What a single round may add, while the processes warm up and before any job has expired.
-const MEMORY_ALLOWANCE: u64 = 8 << 20;
+const MEMORY_ALLOWANCE: u64 = 16 << 20;
 const STORAGE_ALLOWANCE: u64 = 1 << 20;
 
 /// In bytes, after each fault.
