@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Failure, Job, Money, Price, State, Timestamp, Usage, WorkerId, code};
+use super::{Digest, Failure, Job, Money, Price, State, Timestamp, Usage, WorkerId, code, doubled};
 
 const BACKOFF_FIRST: Duration = Duration::from_millis(500);
 const BACKOFF_MAX: Duration = Duration::from_secs(120);
@@ -278,8 +278,4 @@ impl Chunk {
     fn waiting(self, not_before: Timestamp) -> Self {
         Self { state: ChunkState::Waiting { not_before }, ..self }
     }
-}
-
-pub(super) fn doubled(first: Duration, times: u32) -> Duration {
-    first.saturating_mul(1 << times.min(20))
 }

@@ -15,6 +15,11 @@ impl Timestamp {
     }
 }
 
+/// Every backoff's curve.
+pub fn doubled(first: Duration, times: u32) -> Duration {
+    first.saturating_mul(1 << times.min(20))
+}
+
 fn whole_millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

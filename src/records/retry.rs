@@ -1,12 +1,13 @@
 use std::time::Duration;
 
+use crate::domain::doubled;
 use crate::ports::{PortError, PortResult};
 
 const RETRIES: u32 = 5;
 
 /// How long to wait after `failures` failures in a row.
 pub fn backoff(failures: u32) -> Duration {
-    Duration::from_millis(25 << failures.min(7))
+    doubled(Duration::from_millis(25), failures.min(7))
 }
 
 /// Rides out a blip. A longer fault is the caller's to report, or to wait out.

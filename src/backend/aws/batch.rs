@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::error::Resource;
+use crate::domain::doubled;
 use crate::ports::PortResult;
 
 /// How many requests one call to a port keeps in flight.
 const PARALLEL_REQUESTS: usize = 32;
+
+/// About two seconds in all.
+const PAUSES_MAX: u32 = 7;
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
 
 /// What one request holds.
 #[derive(Clone, Copy)]
@@ -54,13 +58,13 @@ where
 /// Paces the retries that the SDK leaves to us: a batch's leftovers, and transaction conflicts.
 pub struct Patience<'a> {
     resource: Resource<'a>,
-    pauses: ExponentialBackoff,
+    pauses: u32,
     fewest_left: usize,
 }
 
 impl<'a> Patience<'a> {
     pub fn with(resource: Resource<'a>) -> Self {
-        Self { resource, pauses: pauses(), fewest_left: usize::MAX }
+        Self { resource, pauses: 0, fewest_left: usize::MAX }
     }
 
     /// Pauses before `left` entries are tried again, or gives up once that stops helping. Progress
@@ -68,19 +72,13 @@ impl<'a> Patience<'a> {
     pub async fn pause(&mut self, left: usize, cause: &str) -> PortResult<()> {
         if left < self.fewest_left {
             self.fewest_left = left;
-            self.pauses = pauses();
+            self.pauses = 0;
         }
-        let pause = self.pauses.next().ok_or_else(|| self.resource.unavailable(cause))?;
-        tokio::time::sleep(pause).await;
+        if self.pauses == PAUSES_MAX {
+            return Err(self.resource.unavailable(cause));
+        }
+        tokio::time::sleep(doubled(FIRST_PAUSE, self.pauses).mul_f64(1.0 + fastrand::f64())).await;
+        self.pauses += 1;
         Ok(())
     }
-}
-
-/// About two seconds in all.
-fn pauses() -> ExponentialBackoff {
-    ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(10))
-        .with_max_times(7)
-        .with_jitter()
-        .build()
 }

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::Timestamp;
-use crate::domain::chunk::doubled;
+use crate::domain::{Timestamp, doubled};
 
 /// How long a sent message may go without effect before the sweeper looks into it.
 const FIRST_CHECK: Duration = Duration::from_secs(30);
