@@ -74,6 +74,11 @@ impl fmt::Display for Failure {
     }
 }
 
+/// The innermost error says what happened; the outer ones only name layers.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Usage {
     pub input_tokens: u64,

@@ -1,9 +1,9 @@
 //! Every way in which a call goes wrong, and what should happen next.
 
-use std::error::Error;
 use std::time::Duration;
 
 use super::report::Report;
+pub use crate::domain::root_cause;
 use crate::domain::{Failure, Outcome, code};
 
 pub enum Fault {
@@ -64,14 +64,6 @@ impl Fault {
             Action::Fail => Outcome::Permanent { failure, text: None, usage: None },
         }
     }
-}
-
-/// The innermost error says what happened; the outer ones only name layers.
-pub fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 /// What should happen next.

@@ -13,7 +13,7 @@ use reqwest::{Client, Url};
 use sha2::Sha256;
 
 pub use self::guard::Guard;
-use crate::domain::Timestamp;
+use crate::domain::{Timestamp, root_cause};
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 const URL_BYTES_MAX: usize = 2048;
@@ -132,8 +132,4 @@ impl Webhooks {
             .as_ref()
             .map_err(|cause| Undelivered::Connection(cause.clone()))
     }
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

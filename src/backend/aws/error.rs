@@ -8,6 +8,7 @@ use aws_sdk_sqs::config::http::HttpResponse;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 
 use super::resources::WORK_QUEUES;
+use crate::domain::root_cause;
 use crate::ports::{DEAD_LETTER_QUEUE, PortError};
 
 /// Refusals that pass, though they come with a 4xx status or inside a 200.
@@ -85,8 +86,8 @@ impl Resource<'_> {
     where
         E: ProvideErrorMetadata + Error + 'static,
     {
-        let causes = || iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
-        let root_cause = causes().last().unwrap_or(&error);
+        let mut causes = iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+        let root_cause = root_cause(&error);
         match &error {
             SdkError::ServiceError(answer) => {
                 let status = answer.raw().status();
@@ -97,7 +98,7 @@ impl Resource<'_> {
                 self.refused(&code, error.message())
             }
             SdkError::ConstructionFailure(_) => self.unaddressable(root_cause),
-            _ if causes().any(lacks_credentials) => PortError::Unusable(format!(
+            _ if causes.any(lacks_credentials) => PortError::Unusable(format!(
                 "there are no usable AWS credentials for {self}; set AWS_PROFILE, or \
                  AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or sign in again ({root_cause})"
             )),

@@ -1,6 +1,5 @@
 //! Requests to a server, with its refusals as the engine's own errors.
 
-use std::error::Error as _;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use tokio::fs::File;
 use tokio::io::AsyncReadExt;
 
 use crate::cli::exit::Stop;
+use crate::domain::root_cause;
 use crate::engine::{Error, Result};
 use crate::http::{ErrorBody, NewUpload};
 use crate::ports::PortError;
@@ -119,9 +119,7 @@ impl Client {
 
     pub fn unreachable(&self, error: reqwest::Error) -> Error {
         // An upload's URL is a secret.
-        let error = error.without_url();
-        let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-        self.lost(causes.last().unwrap_or(&error))
+        self.lost(root_cause(&error.without_url()))
     }
 
     pub fn lost(&self, cause: impl std::fmt::Display) -> Error {
