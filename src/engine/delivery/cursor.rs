@@ -68,10 +68,6 @@ impl Cursor {
         }
         Ok(())
     }
-
-    pub fn order(self) -> Order {
-        self.order
-    }
 }
 
 impl fmt::Display for Cursor {

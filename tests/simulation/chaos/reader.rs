@@ -15,6 +15,7 @@ pub struct Reader {
     world: Arc<World>,
     client: Process,
     job: JobRef,
+    order: Order,
     cursor: Cursor,
     /// The latest entry for each position.
     entries: BTreeMap<u32, ResultView>,
@@ -26,6 +27,7 @@ impl Reader {
             world: world.clone(),
             client: world.client(),
             job,
+            order,
             cursor: Cursor::start(order),
             entries: BTreeMap::new(),
         }
@@ -67,7 +69,7 @@ impl Reader {
         let name = format!("position {index} of {}, generation {generation},", self.job.id);
         match self.entries.get(&index) {
             Some(earlier) => assert!(earlier.generation < generation, "{name} came twice, or late"),
-            None if self.cursor.order() == Order::Input => {
+            None if self.order == Order::Input => {
                 assert_eq!(index as usize, self.entries.len(), "{name} came out of order");
             }
             None => {}
