@@ -63,7 +63,7 @@ pub enum Command {
         #[command(flatten)]
         worker: WorkerArgs,
         /// Serve /metrics here
-        #[arg(long, value_name = "HOST:PORT", value_parser = super::serve::address)]
+        #[arg(long, value_name = "HOST:PORT", value_parser = super::listen::address)]
         metrics_listen: Option<SocketAddr>,
     },
     /// List jobs, newest first

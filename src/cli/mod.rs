@@ -10,6 +10,7 @@ mod init;
 mod job_args;
 mod jobs;
 mod keys;
+mod listen;
 mod local;
 mod output;
 mod progress;

@@ -1,21 +1,17 @@
 //! `promptmill serve`.
 
-use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 
 use axum::serve::ListenerExt;
 use clap::Args;
-use tokio::net::{TcpListener, TcpSocket};
 
 use super::args::WorkerArgs;
 use super::exit::{Exit, Stop};
+use super::listen::{address, listen};
 use super::signals::on_interrupt;
 use super::worker::enlist;
 use crate::config::{Settings, Storage};
 use crate::http::{self, Options, Origins};
-
-/// The usual 128 drops connections when many clients come back at once, as after a restart.
-const BACKLOG: u32 = 4096;
 
 #[derive(Args)]
 pub struct ServeArgs {
@@ -47,12 +43,7 @@ pub async fn serve(settings: &Settings, args: &ServeArgs) -> Result<Exit, Stop> 
             args.listen
         )));
     }
-    let (listener, address) = listen(args.listen).map_err(|error| {
-        Stop::usage(format!(
-            "cannot listen on {}: {error}; choose another with --listen",
-            args.listen
-        ))
-    })?;
+    let (listener, address) = listen(args.listen, "--listen")?;
     http::refuse_itself_as_provider(engine.setup(), address).map_err(Stop::usage)?;
     let worker = if args.no_worker { None } else { Some(enlist(&engine, &args.worker).await?) };
     engine.expect_readers();
@@ -85,18 +76,4 @@ pub async fn serve(settings: &Settings, args: &ServeArgs) -> Result<Exit, Stop> 
     engine.flush().await;
     tracing::info!("server stopped");
     Ok(Exit::Success)
-}
-
-pub fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // A restart need not wait for old connections. On Windows it would let others take the port.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    let bound = socket.local_addr()?;
-    Ok((socket.listen(BACKLOG)?, bound))
-}
-
-pub fn address(text: &str) -> Result<SocketAddr, String> {
-    let found = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or_else(|| "give a host and a port, such as 127.0.0.1:8700".into())
 }

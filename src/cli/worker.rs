@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::args::WorkerArgs;
 use super::exit::{Exit, Stop};
-use super::serve::listen;
+use super::listen::listen;
 use super::signals::on_interrupt;
 use crate::config::Settings;
 use crate::engine::{Engine, Worker, WorkerOptions};
@@ -29,11 +29,7 @@ pub async fn work(
 }
 
 fn serve_metrics(engine: &Arc<Engine>, address: SocketAddr) -> Result<(), Stop> {
-    let (listener, address) = listen(address).map_err(|error| {
-        Stop::usage(format!(
-            "cannot listen on {address}: {error}; choose another with --metrics-listen"
-        ))
-    })?;
+    let (listener, address) = listen(address, "--metrics-listen")?;
     let options = Options { is_loopback: address.ip().is_loopback(), ..Options::default() };
     tokio::spawn(axum::serve(listener, metrics_router(engine.clone(), options)).into_future());
     tracing::info!(url = format!("http://{address}"), "serving /metrics");

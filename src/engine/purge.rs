@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::tenancy::Entry;
 use super::{Engine, Result};
 use crate::domain::{Digest, Job, JobRef, Money, Nonce, Spending};
 use crate::ports::{Durability, Expect, Version, Write};
@@ -39,7 +40,7 @@ impl Engine {
         // What calls in flight will have cost can no longer become known.
         let Spending { cost, unconfirmed, reserved } = job.spending();
         let spent = Spending { cost, unconfirmed: unconfirmed + reserved, reserved: Money::ZERO };
-        writes.extend(self.account_for(job, spent, None).await?);
+        writes.extend(self.account_for(job, spent, Entry::Unread).await?);
 
         if !self.records.commit(&writes, Durability::PowerCut).await? {
             return Ok(false);

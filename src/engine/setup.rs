@@ -20,6 +20,8 @@ pub struct Tuning {
     pub report_linger: Duration,
     /// How long finished messages gather, to be deleted in full batches.
     pub delete_linger: Duration,
+    /// How long a receive must wait before its silence shows that the queue is empty.
+    pub proof_of_emptiness: Duration,
     /// Whether a queue exists as soon as it is named.
     pub has_private_queues: bool,
 }
@@ -33,6 +35,7 @@ impl Tuning {
         write_spacing: Duration::ZERO,
         report_linger: Duration::ZERO,
         delete_linger: Duration::ZERO,
+        proof_of_emptiness: Duration::ZERO,
         has_private_queues: true,
     };
 
@@ -44,6 +47,7 @@ impl Tuning {
         write_spacing: Duration::from_millis(50),
         report_linger: Duration::from_secs(2),
         delete_linger: Duration::from_millis(400),
+        proof_of_emptiness: Duration::from_secs(1),
         has_private_queues: false,
     };
 }

@@ -14,7 +14,8 @@ use super::advance::Cause;
 use super::{Engine, Error, Result};
 use crate::domain::{Allowance, Context, Digest, Job, Line, Policy, Spending, Timestamp, Turn};
 use crate::ports::{Expect, Write};
-use crate::records::{Versioned, keys, still};
+use crate::records::keys::Address;
+use crate::records::{Records, Storable, Versioned, keys, still};
 
 /// How soon a change to a policy takes hold in other processes.
 const POLICY_FRESH_FOR: Duration = Duration::from_secs(1);
@@ -22,19 +23,40 @@ const POLICY_FRESH_FOR: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Policies(Mutex<BTreeMap<String, (Timestamp, Arc<Policy>)>>);
 
-/// The shared records as one advance has read them. `None` is not read; `Some(None)` is absent.
+/// The shared records as one advance has read them.
 pub struct Books {
     policy: Arc<Policy>,
-    account: Option<Option<Versioned<Spending>>>,
-    line: Option<Option<Versioned<Line>>>,
+    account: Entry<Spending>,
+    line: Entry<Line>,
+}
+
+/// A record that is read at most once, and only if it is needed.
+pub enum Entry<T> {
+    Unread,
+    Read(Option<Versioned<T>>),
+}
+
+impl<T: Storable> Entry<T> {
+    fn known(&self) -> Option<&T> {
+        match self {
+            Self::Read(Some(seen)) => Some(&seen.value),
+            Self::Read(None) | Self::Unread => None,
+        }
+    }
+
+    async fn or_read(self, records: &Records, at: &Address<T>) -> Result<Option<Versioned<T>>> {
+        match self {
+            Self::Read(seen) => Ok(seen),
+            Self::Unread => Ok(records.get(at).await?),
+        }
+    }
 }
 
 impl Books {
     pub fn context(&self, job: &Job, now: Timestamp, send_patience: Duration) -> Context {
-        let ahead = self.line.iter().flatten().next().map_or(0, |line| line.value.ahead_of(job.id));
+        let ahead = self.line.known().map_or(0, |line| line.ahead_of(job.id));
         let has_turn = self.policy.jobs_per_user.is_none_or(|limit| ahead < limit as usize);
-        let all_jobs =
-            self.account.iter().flatten().next().map(|account| account.value).unwrap_or_default();
+        let all_jobs = self.account.known().copied().unwrap_or_default();
         let other_jobs = all_jobs.replacing(job.accounted, Spending::default());
         let allowance = self.policy.budget.map(|budget| Allowance { budget, other_jobs });
         Context { now, send_patience, has_turn, allowance }
@@ -97,13 +119,17 @@ impl Engine {
 
     /// Reads only what can hold this job back.
     pub(super) async fn open_books(&self, job: &Job) -> Result<Books> {
-        let mut books =
-            Books { policy: self.policy(&job.origin.tenant).await?, account: None, line: None };
+        let mut books = Books {
+            policy: self.policy(&job.origin.tenant).await?,
+            account: Entry::Unread,
+            line: Entry::Unread,
+        };
         if books.policy.budget.is_some() {
-            books.account = Some(self.records.get(&keys::account(&job.origin.tenant)).await?);
+            books.account =
+                Entry::Read(self.records.get(&keys::account(&job.origin.tenant)).await?);
         }
         if job.turn == Turn::Awaited {
-            books.line = Some(self.records.get(&keys::line(line_of(job))).await?);
+            books.line = Entry::Read(self.records.get(&keys::line(line_of(job))).await?);
         }
         Ok(books)
     }
@@ -133,27 +159,21 @@ impl Engine {
         &self,
         job: &Job,
         spending: Spending,
-        read: Option<Option<Versioned<Spending>>>,
+        entry: Entry<Spending>,
     ) -> Result<Option<Write>> {
         if spending == job.accounted {
             return Ok(None);
         }
         let address = keys::account(&job.origin.tenant);
-        let seen = match read {
-            Some(seen) => seen,
-            None => self.records.get(&address).await?,
-        };
+        let seen = entry.or_read(&self.records, &address).await?;
         let account = seen.as_ref().map(|seen| seen.value).unwrap_or_default();
         let account = account.replacing(job.accounted, spending);
         Ok(Some(self.records.draft(address, &account, still(seen.as_ref())).write))
     }
 
-    async fn change_line(&self, job: &Job, read: Option<Option<Versioned<Line>>>) -> Result<Write> {
+    async fn change_line(&self, job: &Job, entry: Entry<Line>) -> Result<Write> {
         let address = keys::line(line_of(job));
-        let seen = match read {
-            Some(seen) => seen,
-            None => self.records.get(&address).await?,
-        };
+        let seen = entry.or_read(&self.records, &address).await?;
         let expect = still(seen.as_ref());
         let mut line = seen.map(|seen| seen.value).unwrap_or_default();
         line.tenant.clone_from(&job.origin.tenant);

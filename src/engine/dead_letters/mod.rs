@@ -85,12 +85,7 @@ impl Engine {
 
     async fn read_through(&self, pass: &mut Pass<'_>) -> Result<()> {
         let give_up = self.clock.now() + PASS_TIME_MAX;
-        // Only a long poll shows that an SQS queue is empty.
-        let wait = if self.setup.tuning.has_private_queues {
-            Duration::ZERO
-        } else {
-            Duration::from_secs(1)
-        };
+        let wait = self.setup.tuning.proof_of_emptiness;
         let options =
             Receive { max: RECEIVED_AT_ONCE, lease: HIDDEN, wait, stop: CancellationToken::new() };
         while self.clock.now() < give_up && pass.kept.len() < PASS_LETTERS_MAX && !pass.has_enough()
