@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub use self::providers::ProviderSettings;
 pub use self::wiring::Storage;
@@ -30,7 +30,7 @@ pub struct Settings {
     pub provider: String,
     /// Beyond the built-in ones.
     pub queues: Vec<String>,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub retention: Duration,
     pub cors_origins: Vec<String>,
     /// Networks that webhooks may reach although they are not public.
@@ -136,6 +136,11 @@ pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// An empty variable counts as unset.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Duration, D::Error> {
+    humantime::parse_duration(&String::deserialize(text)?)
+        .map_err(|error| de::Error::custom(format!("{error}; give a time such as 30d")))
 }
 
 fn list(name: &str) -> Option<Vec<String>> {

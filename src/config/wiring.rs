@@ -101,7 +101,11 @@ impl Settings {
     }
 
     fn data_dir(&self) -> PortResult<PathBuf> {
-        let default = || Some(dirs::data_dir()?.join("promptmill"));
+        let default = || {
+            let named = variable("XDG_DATA_HOME").map(PathBuf::from);
+            let usual = || Some(std::env::home_dir()?.join(".local/share"));
+            Some(named.filter(|folder| folder.is_absolute()).or_else(usual)?.join("promptmill"))
+        };
         self.data_dir.clone().or_else(default).ok_or_else(|| {
             PortError::Unusable("this user has no data folder; set PROMPTMILL_DATA_DIR".into())
         })
