@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -14,13 +14,20 @@ use crate::engine::Error;
 
 pub const BODY_BYTES_MAX: usize = 4 * 1024 * 1024;
 
+/// A parameter with no value, as a form sends for an empty field, counts as absent.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        let has_value =
+            |pair: &&str| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty());
+        let pairs: Vec<_> =
+            parts.uri.query().unwrap_or_default().split('&').filter(has_value).collect();
+        let uri = Uri::try_from(format!("/?{}", pairs.join("&")));
+        let uri = uri.map_err(|error| ApiError::invalid(error.to_string()))?;
+        let query = axum::extract::Query::try_from_uri(&uri);
         query.map(|query| Self(query.0)).map_err(|refusal| ApiError::invalid(refusal.body_text()))
     }
 }

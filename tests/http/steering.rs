@@ -15,6 +15,7 @@ crate::on_each_back_end!(
     dead_letters_are_listed_redriven_and_purged,
     a_deleted_job_is_gone_and_its_readers_are_let_go,
     listings_page_and_filter,
+    an_empty_query_value_counts_as_absent,
     a_job_expires_after_the_retention_time,
     workers_take_only_their_queues,
     a_job_starts_at_run_at_and_fails_at_its_deadline,
@@ -157,4 +158,18 @@ fn a_reduce_gives_one_summary(rig: Rig) {
     assert_eq!(server.at_rest(&job)["result"]["summary"], "[a\n\nb]");
     let summaries = server.get(&format!("{job}/summaries"));
     assert_eq!(column(&summaries["results"], "output"), json!(["[a\n\nb]"]));
+}
+
+fn an_empty_query_value_counts_as_absent(rig: Rig) {
+    let server = Server::start(&rig);
+    let job = server.submit_items(&["a"]);
+    server.at_rest(&job);
+
+    let listed = server.get("/jobs?state=&user_id=&after=&limit=");
+    assert_eq!(column(&listed["jobs"], "state"), json!(["succeeded"]));
+    assert_eq!(server.get("/jobs?limit=&state=failed")["jobs"], json!([]));
+    assert_eq!(server.get(&format!("{job}?wait="))["state"], "succeeded");
+    let page = server.get(&format!("{job}/results?order=&after=&limit="));
+    assert_eq!(column(&page["results"], "output"), json!(["a"]));
+    server.call("GET /jobs?state==").refuses(400, "state");
 }
