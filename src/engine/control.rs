@@ -141,13 +141,14 @@ impl Engine {
     pub async fn cancel(self: &Arc<Self>, scope: Scope<'_>, id: JobId) -> Result<JobView> {
         let tracked = self.find(scope, id).await?;
         self.command(&tracked, Command::Cancel).await?;
-        Ok(self.view(&*self.look_after(&tracked).await?))
+        self.describe(&*self.look_after(&tracked).await?).await
     }
 
     /// Calls in flight finish.
     pub async fn pause(self: &Arc<Self>, scope: Scope<'_>, id: JobId) -> Result<JobView> {
         let reason = Failure::new(code::PAUSED, "it was paused on request; resume it to go on");
-        Ok(self.view(&*self.command(&self.find(scope, id).await?, Command::Pause(reason)).await?))
+        let tracked = self.find(scope, id).await?;
+        self.describe(&*self.command(&tracked, Command::Pause(reason)).await?).await
     }
 
     pub async fn resume(
@@ -160,7 +161,7 @@ impl Engine {
         let job = tracked.job()?;
         let budget = request.budget_usd.map(budget).transpose()?.or(job.terms.budget);
         let terms = self.vet_for(&job, Terms { budget, ..job.terms.clone() }).await?;
-        Ok(self.view(&*self.command(&tracked, Command::Resume(terms)).await?))
+        self.describe(&*self.command(&tracked, Command::Resume(terms)).await?).await
     }
 
     pub async fn retry(
@@ -186,7 +187,7 @@ impl Engine {
             (terms.model, terms.price) = (model, None);
         }
         let terms = self.vet_for(&job, terms).await?;
-        Ok(self.view(&*self.retry_with(&tracked, Command::Retry(terms)).await?))
+        self.describe(&*self.retry_with(&tracked, Command::Retry(terms)).await?).await
     }
 
     pub(super) async fn retry_with(

@@ -12,6 +12,7 @@ crate::on_each_back_end!(
     cancel_stops_calls_in_flight_and_keeps_paid_answers,
     a_paused_job_makes_no_call_until_it_is_resumed,
     retry_runs_only_the_failed_chunks,
+    steering_a_job_that_has_succeeded_answers_with_its_result,
     dead_letters_are_listed_redriven_and_purged,
     a_deleted_job_is_gone_and_its_readers_are_let_go,
     listings_page_and_filter,
@@ -172,4 +173,14 @@ fn an_empty_query_value_counts_as_absent(rig: Rig) {
     let page = server.get(&format!("{job}/results?order=&after=&limit="));
     assert_eq!(column(&page["results"], "output"), json!(["a"]));
     server.call("GET /jobs?state==").refuses(400, "state");
+}
+
+fn steering_a_job_that_has_succeeded_answers_with_its_result(rig: Rig) {
+    let server = Server::start(&rig);
+    let job = server.submit(&json!({"items": ["a", "b"], "metadata": {"order": 7}}));
+    let done = server.at_rest(&job);
+    assert_eq!(done["result"]["summary"], "a\nb");
+    for verb in ["resume", "retry"] {
+        assert_eq!(server.call(&format!("POST {job}/{verb}")).is(200), done, "{verb}");
+    }
 }
