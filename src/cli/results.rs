@@ -100,13 +100,12 @@ impl<'a> Printer<'a> {
     /// A file is only put in place once the job has ended.
     pub async fn finish(mut self, job: &JobView) -> Result<(), Stop> {
         self.bar.finish_and_clear();
-        let has_ended = job.ended_at.is_some();
-        let mut more = (self.reduces && has_ended).then_some(None);
+        let mut more = (self.reduces && job.ended_at.is_some()).then_some(None);
         while let Some(after) = more {
             let page = self.api.summaries(self.id, after.as_deref()).await?;
             self.output.write(page.results).await?;
             more = page.next.map(Some);
         }
-        self.output.close(has_ended).await
+        self.output.close(job).await
     }
 }

@@ -136,6 +136,24 @@ fn an_output_file_is_replaced_only_by_a_whole_one() {
 }
 
 #[test]
+fn a_job_that_is_cut_short_replaces_no_output_file() {
+    let rig = Rig::embedded();
+    rig.write_prompts(&["a", "<<hold>>"]);
+    rig.write("out.txt", "the last good run");
+    let run = rig.start("run prompts.jsonl -o out.txt");
+    let id = rig.latest_job();
+    rig.status_when(&id, "one is done", |job| job["progress"]["succeeded"] == 1);
+    rig.run(&format!("cancel {id}")).exits(0);
+    run.wait().exits(1).says("is kept as it was");
+    rig.run(&format!("results {id} -o new.txt")).exits(1);
+    assert!(rig.read("new.txt").starts_with("a\n"));
+
+    let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(4);
+    rig.run(&format!("run prompts.jsonl -o out.txt --deadline {soon}")).exits(1);
+    assert_eq!(rig.read("out.txt"), "the last good run");
+}
+
+#[test]
 fn an_output_file_is_neither_among_the_inputs_nor_shared_with_another_run() {
     let rig = Rig::embedded();
     rig.write("docs/a.md", "<<hold>>");

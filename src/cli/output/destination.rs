@@ -9,6 +9,8 @@ use tempfile::TempPath;
 
 use crate::cli::exit::Stop;
 use crate::cli::terminal::note;
+use crate::domain::code;
+use crate::engine::{JobState, JobView};
 
 pub enum Destination {
     Stdout(io::Stdout),
@@ -77,15 +79,28 @@ impl Destination {
         }
     }
 
-    pub fn close(self, is_whole: bool) -> Result<(), Stop> {
+    pub fn close(self, job: &JobView) -> Result<(), Stop> {
         let Self::Staged { file, staging, target } = self else { return Ok(()) };
-        if !is_whole {
-            note(format_args!("{} is not written, since the job has not ended", target.display()));
+        let name = target.display();
+        if job.ended_at.is_none() {
+            note(format_args!("{name} is not written, since the job has not ended"));
+            return Ok(());
+        }
+        if was_cut_short(job) && target.exists() {
+            note(format_args!(
+                "{name} is kept as it was, since the job was cut short; `promptmill results {} -o NEW_FILE` writes what it has",
+                job.job_id
+            ));
             return Ok(());
         }
         let persist = || staging.persist(target).map_err(|failed| failed.error);
         file.sync_all().and_then(|()| persist()).map_err(|error| Stop::of_output(&error))
     }
+}
+
+fn was_cut_short(job: &JobView) -> bool {
+    job.state == JobState::Canceled
+        || job.error.as_ref().is_some_and(|error| error.code == code::DEADLINE)
 }
 
 /// Through any link, so that a link stays one. The file itself need not exist.

@@ -21,7 +21,7 @@ use self::table::Table;
 use self::text::Text;
 use super::exit::Stop;
 use super::job_args::JobArgs;
-use crate::engine::{BatchResult, Delta, Order, ResultView};
+use crate::engine::{BatchResult, Delta, JobView, Order, ResultView};
 
 const HEADING: &str = "Output";
 
@@ -162,10 +162,10 @@ impl Output {
         }
     }
 
-    pub async fn close(self, is_whole: bool) -> Result<(), Stop> {
+    pub async fn close(self, job: &JobView) -> Result<(), Stop> {
         let Self { pieces, mut writer } = self;
         drop(pieces);
-        written(&mut writer).await?.close(is_whole)
+        written(&mut writer).await?.close(job)
     }
 }
 
