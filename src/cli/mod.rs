@@ -2,6 +2,7 @@
 
 mod api;
 mod args;
+mod attend;
 mod dead_letters;
 mod doctor;
 mod dry_run;

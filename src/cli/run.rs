@@ -1,12 +1,12 @@
 //! `promptmill run`: submit, work and print, in one process.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::api::{Action, Api};
+use super::api::Api;
 use super::args::RunArgs;
+use super::attend::attend;
 use super::exit::{Exit, Stop};
 use super::jobs::note_implied_bound;
 use super::output::Output;
@@ -14,8 +14,8 @@ use super::progress::{self, commonest_error, counts, usage};
 use super::results::{Printer, Until};
 use super::signals::on_interrupt;
 use super::terminal::note;
-use crate::domain::{JobId, code};
-use crate::engine::{Engine, Error, JobState, JobView, Progress, Repeat, Submitted, Worker};
+use crate::domain::code;
+use crate::engine::{JobState, JobView, Progress, Repeat, Submitted};
 
 /// After an interrupt, how long a reader gets to take what has come in meanwhile.
 const LAST_RESULTS: Duration = Duration::from_secs(2);
@@ -58,7 +58,7 @@ async fn work_and_print(
 ) -> Result<JobView, Stop> {
     let (wind_down, wound_down) = (interrupted.child_token(), CancellationToken::new());
     let work = async {
-        let worked = work_on(api, job, &wind_down).await;
+        let worked = attend(api, job, &wind_down).await;
         wound_down.cancel();
         worked
     };
@@ -73,7 +73,8 @@ async fn work_and_print(
         // Whatever has become of the output, the calls in flight are paid for.
         Ok(printed)
     };
-    tokio::try_join!(work, print)?.1
+    let (given_up, printed) = tokio::try_join!(work, print)?;
+    printed.map(|job| JobView { waiting_on: given_up.or(job.waiting_on), ..job })
 }
 
 async fn print_all(
@@ -88,33 +89,6 @@ async fn print_all(
     wind_down.cancel();
     wound_down.cancelled().await;
     printer.print(Until::CaughtUp).await
-}
-
-/// Works on the job until told to wind down, and leaves it paused if it is then unfinished.
-async fn work_on(api: &dyn Api, job: &JobView, wind_down: &CancellationToken) -> Result<(), Stop> {
-    match api.engine() {
-        _ if job.state.is_at_rest() => Ok(()),
-        Some(engine) => work_here(engine, job.job_id, wind_down).await,
-        None => {
-            wind_down.cancelled().await;
-            match api.steer(job.job_id, Action::Pause).await {
-                Ok(_) | Err(Error::Conflict(_)) => Ok(()),
-                Err(error) => Err(error.into()),
-            }
-        }
-    }
-}
-
-async fn work_here(
-    engine: &Arc<Engine>,
-    id: JobId,
-    wind_down: &CancellationToken,
-) -> Result<(), Stop> {
-    let worker = Worker::enlist_for(engine, id).await?;
-    tokio::select! {
-        () = worker.run(wind_down) => Ok(engine.abandon(id).await?),
-        fault = worker.lasting_fault() => Err(fault.into()),
-    }
 }
 
 /// Once the job is stored, calls may have been made, and no failure is final.

@@ -9,6 +9,8 @@ crate::on_each_back_end!(
     run_prints_and_exits_as_it_does_locally,
     a_rerun_resumes_and_pays_nothing_twice,
     following_outlasts_a_restart,
+    run_gives_up_on_a_provider_that_has_never_answered,
+    run_sits_out_a_brief_outage_of_one_that_has,
     jobs_are_submitted_shown_and_steered,
     trouble_with_the_server_is_named,
     commands_that_need_the_back_end_say_so,
@@ -90,6 +92,31 @@ fn following_outlasts_a_restart(mut rig: Rig) {
     let _server = server.crash_and_restart(&rig);
     rig.provider.release();
     assert_eq!(run.wait().exits(0).column("/output"), rows);
+}
+
+fn run_gives_up_on_a_provider_that_has_never_answered(mut rig: Rig) {
+    let server = Server::start(&rig);
+    point_at(&mut rig, &server);
+    rig.write_prompts(&prompts(3));
+    rig.provider.mood().down = Some((502, "bad_gateway"));
+    rig.run("run prompts.jsonl").exits(3).says("has never answered");
+    assert_eq!(rig.status(&rig.latest_job())["state"], "paused");
+
+    rig.provider.mood().down = None;
+    assert_eq!(rig.run("run prompts.jsonl --format jsonl").exits(0).column("/output"), prompts(3));
+}
+
+fn run_sits_out_a_brief_outage_of_one_that_has(mut rig: Rig) {
+    let server = Server::start(&rig);
+    point_at(&mut rig, &server);
+    rig.write_prompts(&prompts(3));
+    rig.run("run prompts.jsonl --limit 1").exits(0);
+    rig.provider.mood().down = Some((502, "bad_gateway"));
+    let run = rig.start("run prompts.jsonl");
+    // They are spaced ever wider: this many take longer than an unknown provider is given.
+    rig.provider.until("it has been down for a while", |ledger| ledger.probes >= 10);
+    rig.provider.mood().down = None;
+    run.wait().exits(0);
 }
 
 fn jobs_are_submitted_shown_and_steered(mut rig: Rig) {

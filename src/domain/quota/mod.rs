@@ -211,9 +211,7 @@ impl Quota {
         let interval =
             rate.map_or(Duration::from_secs(1), |rate| Duration::from_secs_f64(1.0 / rate));
         let reason = match (&self.outage, limits.rpm, limits.tpm) {
-            (Some(outage), ..) => {
-                Failure::new(code::OUTAGE, format!("the provider is down ({})", outage.failure))
-            }
+            (Some(outage), ..) => outage.reason(self.has_answered),
             _ if self.learned.is_some() || now < self.held_until => {
                 Failure::new(code::RATE_LIMITED, "the provider has asked to slow down")
             }

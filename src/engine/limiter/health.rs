@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::gate::{Gate, GateState, Limit, Permit};
-use crate::domain::{Failure, Outcome, QuotaHint, Refusal, Timestamp, code};
+use crate::domain::{Failure, Outage, Outcome, QuotaHint, Refusal, Timestamp, code};
 use crate::provider::{Reply, Request};
 
 pub const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -14,10 +14,6 @@ const SUSPICION: Duration = Duration::from_secs(1);
 
 /// Long enough for the pause to reach the job, so that its other chunks do not try as well.
 const SHUT_AFTER_BLOCK: Duration = Duration::from_millis(500);
-
-/// Whoever waits on the spot gives up after this long; workers never do.
-const PATIENCE_IF_NEVER_ANSWERED: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(600);
 
 impl Permit {
     pub fn call_begins(&mut self, now: Timestamp) {
@@ -126,16 +122,9 @@ impl Gate {
         let Limit::Provider { upstream, .. } = &self.limit else { return None };
         let state = self.state.lock();
         let outage = state.quota.outage.as_ref()?;
-        let (patience, what) = if state.quota.has_answered {
-            (PATIENCE, "has been down for ten minutes")
-        } else {
-            (PATIENCE_IF_NEVER_ANSWERED, "has never answered")
-        };
-        let message = format!(
-            "{} {what}; check the address and the server ({})",
-            upstream.url, outage.failure.message
-        );
-        (waited.min(self.clock.now().since(outage.since)) >= patience)
+        let reason = outage.reason(state.quota.has_answered);
+        let message = format!("{}; check the server at {}", reason.message, upstream.url);
+        (waited.min(self.clock.now().since(outage.since)) >= Outage::patience(&reason))
             .then(|| Failure::new(code::OUTAGE, message))
     }
 }

@@ -1,0 +1,71 @@
+//! What `run` does for its job while the results are printed: the work, or else keeping watch.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use super::api::{Action, Api};
+use super::exit::Stop;
+use crate::domain::{Failure, JobId, Outage, code};
+use crate::engine::{Engine, Error, JobView, Worker};
+
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+
+/// Goes on until told to wind down, and leaves the job paused if it is then unfinished. Returns
+/// the outage that it has paused a server's job for, if any.
+pub async fn attend(
+    api: &dyn Api,
+    job: &JobView,
+    wind_down: &CancellationToken,
+) -> Result<Option<Failure>, Stop> {
+    match api.engine() {
+        _ if job.state.is_at_rest() => Ok(None),
+        Some(engine) => work_here(engine, job.job_id, wind_down).await.map(|()| None),
+        None => keep_watch(api, job.job_id, wind_down).await,
+    }
+}
+
+async fn work_here(
+    engine: &Arc<Engine>,
+    id: JobId,
+    wind_down: &CancellationToken,
+) -> Result<(), Stop> {
+    let worker = Worker::enlist_for(engine, id).await?;
+    tokio::select! {
+        () = worker.run(wind_down) => Ok(engine.abandon(id).await?),
+        fault = worker.lasting_fault() => Err(fault.into()),
+    }
+}
+
+async fn keep_watch(
+    api: &dyn Api,
+    id: JobId,
+    wind_down: &CancellationToken,
+) -> Result<Option<Failure>, Stop> {
+    let outage = wind_down.run_until_cancelled(hopeless_outage(api, id)).await;
+    match api.steer(id, Action::Pause).await {
+        Ok(_) => Ok(outage),
+        Err(Error::Conflict(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The server's workers would wait for ever.
+async fn hopeless_outage(api: &dyn Api, id: JobId) -> Failure {
+    let mut stall = None;
+    loop {
+        tokio::time::sleep(LOOK_EVERY).await;
+        // Trouble with the server is for the reader of the results to judge.
+        let Ok(job) = api.job(id).await else { continue };
+        // Any call that was answered ends a stall, a reduce's too.
+        let done = (job.progress, job.usage.output_tokens);
+        stall.take_if(|(done_then, _)| *done_then != done);
+        if let Some(reason) = job.waiting_on.filter(|reason| reason.code == code::OUTAGE) {
+            let (_, since) = stall.get_or_insert((done, Instant::now()));
+            if since.elapsed() >= Outage::patience(&reason) {
+                return reason;
+            }
+        }
+    }
+}
