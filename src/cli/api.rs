@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::args::{Command, RunArgs};
+use super::args::Command;
 use super::exit::Stop;
 use super::local::Local;
 use super::remote::{Client, Remote};
 use crate::config::{Settings, variable};
 use crate::domain::JobId;
 use crate::engine::{
-    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, JobFilter, JobList,
-    JobRequest, JobView, Repeat, Result, ResultPage, ResumeRequest, RetryRequest, Submitted,
-    Updates,
+    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, Forecast, JobFilter,
+    JobList, JobRequest, JobView, Repeat, Result, ResultPage, ResumeRequest, RetryRequest,
+    Submitted, Updates,
 };
 
 #[derive(Clone)]
@@ -37,6 +37,7 @@ pub trait Api: Send + Sync {
         inputs: &[PathBuf],
         repeat: Repeat,
     ) -> Result<Submitted>;
+    async fn forecast(&self, request: JobRequest, inputs: &[PathBuf]) -> Result<Forecast>;
     async fn job(&self, id: JobId) -> Result<JobView>;
     async fn jobs(&self, filter: &JobFilter) -> Result<JobList>;
     async fn steer(&self, id: JobId, action: Action) -> Result<JobView>;
@@ -60,8 +61,9 @@ pub async fn connect(settings: &Settings) -> Result<Box<dyn Api>, Stop> {
 pub fn target(command: &Command, settings: &Settings) -> Result<String, Stop> {
     let Some(url) = &settings.url else { return Ok(settings.location()) };
     let needs_back_end = match command {
-        Command::Run(RunArgs { job, .. }) | Command::Submit(job) => job.dry_run,
-        Command::Jobs(_)
+        Command::Run(_)
+        | Command::Submit(_)
+        | Command::Jobs(_)
         | Command::Status { .. }
         | Command::Results(_)
         | Command::Cancel { .. }

@@ -9,8 +9,8 @@ use super::api::{Action, Api};
 use crate::domain::{DEFAULT_TENANT, JobId};
 use crate::engine::Scope::Everyone;
 use crate::engine::{
-    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, JobFilter, JobList,
-    JobRequest, JobView, Repeat, Result, ResultPage, Submitted, Updates,
+    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, Forecast, JobFilter,
+    JobList, JobRequest, JobView, Repeat, Result, ResultPage, Submitted, Updates,
 };
 use crate::input::open_paths;
 
@@ -42,6 +42,11 @@ impl Api for Local {
         }
         let input = order.prepare_aside(open_paths(inputs, &order.read)).await?;
         self.flushed(self.0.submit(&order, input).await).await
+    }
+
+    async fn forecast(&self, request: JobRequest, inputs: &[PathBuf]) -> Result<Forecast> {
+        let order = self.0.check(DEFAULT_TENANT, request, Repeat::WhileUnfinished).await?;
+        self.0.forecast(&order, order.prepare_aside(open_paths(inputs, &order.read)).await?)
     }
 
     async fn job(&self, id: JobId) -> Result<JobView> {

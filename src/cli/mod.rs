@@ -29,7 +29,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use self::api::{Action, connect};
-use self::args::{Cli, Command};
+use self::args::{Cli, Command, RunArgs};
 use self::exit::{Exit, Stop};
 use self::terminal::{Reporter, note};
 use crate::config::{Settings, logging};
@@ -66,32 +66,29 @@ fn run_to_end(cli: Cli) -> Result<Exit, Stop> {
 async fn dispatch(Cli { config, json, command }: Cli) -> Result<Exit, Stop> {
     let settings = Settings::load(config.as_deref())?;
     let reporter = Reporter { json, backend: api::target(&command, &settings)? };
-    let steer =
-        async |id, action| jobs::steer(&*connect(&settings).await?, id, action, &reporter).await;
+    let api = async || connect(&settings).await;
+    let steer = async |id, action| jobs::steer(&*api().await?, id, action, &reporter).await;
     match command {
-        Command::Run(args) if args.job.dry_run => {
-            dry_run::show(&settings, args.job, &reporter).await
+        Command::Run(RunArgs { job, .. }) | Command::Submit(job) if job.dry_run => {
+            dry_run::show(&*api().await?, job, &reporter).await
         }
-        Command::Submit(args) if args.dry_run => dry_run::show(&settings, args, &reporter).await,
-        Command::Run(args) => run::run(&*connect(&settings).await?, args).await,
-        Command::Submit(args) => jobs::submit(&*connect(&settings).await?, args, &reporter).await,
+        Command::Run(args) => run::run(&*api().await?, args).await,
+        Command::Submit(args) => jobs::submit(&*api().await?, args, &reporter).await,
         Command::Serve(args) => serve::serve(&settings, &args).await,
         Command::Worker { worker, metrics_listen } => {
             worker::work(&settings, &worker, metrics_listen).await
         }
-        Command::Jobs(args) => jobs::list(&*connect(&settings).await?, args, &reporter).await,
-        Command::Status { id } => jobs::status(&*connect(&settings).await?, id, &reporter).await,
-        Command::Results(args) => results::print(&*connect(&settings).await?, args, json).await,
+        Command::Jobs(args) => jobs::list(&*api().await?, args, &reporter).await,
+        Command::Status { id } => jobs::status(&*api().await?, id, &reporter).await,
+        Command::Results(args) => results::print(&*api().await?, args, json).await,
         Command::Cancel { id } => steer(id, Action::Cancel).await,
         Command::Pause { id } => steer(id, Action::Pause).await,
         Command::Delete { id } => steer(id, Action::Delete).await,
         Command::Retry { id, model, max_tokens } => {
             steer(id, Action::Retry(RetryRequest { model, max_tokens })).await
         }
-        Command::Resume(args) => jobs::resume(&*connect(&settings).await?, args, &reporter).await,
-        Command::Dlq(command) => {
-            dead_letters::run(&*connect(&settings).await?, command, &reporter).await
-        }
+        Command::Resume(args) => jobs::resume(&*api().await?, args, &reporter).await,
+        Command::Dlq(command) => dead_letters::run(&*api().await?, command, &reporter).await,
         Command::Keys(command) => keys::run(&settings, command, &reporter).await,
         Command::Init => init::run(&settings, &reporter).await,
         Command::Tenants(command) => tenants::run(&settings, command, &reporter).await,

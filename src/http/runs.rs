@@ -10,11 +10,13 @@ use super::error::Reply;
 use super::extract::Fields;
 use super::{App, Routes};
 use crate::domain::FileId;
-use crate::engine::{Caller, JobRequest, Repeat, Submitted};
+use crate::engine::{
+    Caller, Engine, Forecast, JobOrder, JobRequest, Prepared, Repeat, Result, Submitted,
+};
 use crate::input::read_bundle;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(run))
+    Routes::new().routes(routes!(run)).routes(routes!(forecast))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -25,6 +27,22 @@ pub struct RunRequest {
     pub file_id: FileId,
     pub repeat: Repeat,
     pub job: JobRequest,
+}
+
+impl RunRequest {
+    /// The upload is deleted whether or not it is good.
+    async fn read(self, engine: &Engine, tenant: &str) -> Result<(JobOrder, Prepared)> {
+        let Self { file_id, repeat, job } = self;
+        let read = async {
+            let order = engine.check(tenant, job, repeat).await?;
+            let input =
+                engine.prepare_upload(&order, file_id, |_, bundle| read_bundle(bundle)).await;
+            input.map(|input| (order, input))
+        };
+        let read = read.await;
+        engine.delete_upload(tenant, file_id).await?;
+        read
+    }
 }
 
 /// Submit a job for the command line
@@ -39,16 +57,24 @@ pub struct RunRequest {
 async fn run(
     State(app): State<App>,
     caller: Caller,
-    Fields(RunRequest { file_id, repeat, job }): Fields<RunRequest>,
+    Fields(request): Fields<RunRequest>,
 ) -> Reply<Submitted> {
-    let engine = &app.engine;
-    let read = async {
-        let order = engine.check(&caller.tenant, job, repeat).await?;
-        let input = engine.prepare_upload(&order, file_id, |_, bundle| read_bundle(bundle)).await;
-        input.map(|input| (order, input))
-    };
-    let read = read.await;
-    engine.delete_upload(&caller.tenant, file_id).await?;
-    let (order, input) = read?;
-    Ok(Json(engine.submit_to_workers(&order, input).await?))
+    let (order, input) = request.read(&app.engine, &caller.tenant).await?;
+    Ok(Json(app.engine.submit_to_workers(&order, input).await?))
+}
+
+/// Estimate a job's tokens, cost and time, and make no job
+#[utoipa::path(
+    post,
+    path = "/runs/forecast",
+    request_body = RunRequest,
+    responses((status = 200, body = Forecast)),
+)]
+async fn forecast(
+    State(app): State<App>,
+    caller: Caller,
+    Fields(request): Fields<RunRequest>,
+) -> Reply<Forecast> {
+    let (order, input) = request.read(&app.engine, &caller.tenant).await?;
+    Ok(Json(app.engine.forecast(&order, input)?))
 }

@@ -45,6 +45,8 @@ fn run_prints_and_exits_as_it_does_locally(mut rig: Rig) {
         ("notes --limit 0", 2),
         ("notes --budget nan", 2),
         ("broken.jsonl", 2),
+        ("rows.csv --prompt {{comment}} --price 1,2 --budget 5 --rpm 60 --dry-run", 0),
+        ("rows.csv --prompt {{coment}} --dry-run", 2),
         ("notes/b.txt --stream", 0),
         ("notes/b.txt missing.txt", 2),
         ("notes/b.txt missing.txt --skip-unreadable --format jsonl", 1),
@@ -161,7 +163,7 @@ fn trouble_with_the_server_is_named(mut rig: Rig) {
 
 fn commands_that_need_the_back_end_say_so(mut rig: Rig) {
     rig.set("PROMPTMILL_URL", &rig.provider.url.clone());
-    for words in ["keys create --tenant a", "tenants show a", "worker", "run a.txt --dry-run"] {
+    for words in ["keys create --tenant a", "tenants show a", "worker"] {
         rig.run(words).exits(2).says("without PROMPTMILL_URL");
     }
     assert!(!rig.path("data").exists());

@@ -15,14 +15,29 @@ pub use self::client::Client;
 use super::api::{Action, Api};
 use crate::domain::JobId;
 use crate::engine::{
-    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, Error, JobFilter,
-    JobList, JobRequest, JobView, Repeat, Result, ResultPage, Submitted, Updates, budget,
-    check_upload_size, readable,
+    Cursor, DeadLetterAction, DeadLetterFilter, DeadLetterReport, Engine, Error, Forecast,
+    JobFilter, JobList, JobRequest, JobView, Repeat, Result, ResultPage, Submitted, Updates,
+    budget, check_upload_size, readable,
 };
 use crate::http::{NewUpload, RunRequest};
 use crate::input::{ReadOptions, open_paths, write_bundle};
 
 pub struct Remote(pub Client);
+
+impl Remote {
+    async fn upload(
+        &self,
+        job: JobRequest,
+        inputs: &[PathBuf],
+        repeat: Repeat,
+    ) -> Result<RunRequest> {
+        check_budget(job.budget_usd)?;
+        let (file, bytes) = bundle(&job, inputs).await?;
+        let upload: NewUpload = self.0.post("/uploads", &json!({})).await?;
+        self.0.fill(&upload, file, bytes).await?;
+        Ok(RunRequest { file_id: upload.file_id, repeat, job })
+    }
+}
 
 /// Files are read here, where their paths and folders mean something.
 async fn bundle(request: &JobRequest, inputs: &[PathBuf]) -> Result<(tokio::fs::File, u64)> {
@@ -63,11 +78,12 @@ impl Api for Remote {
         inputs: &[PathBuf],
         repeat: Repeat,
     ) -> Result<Submitted> {
-        check_budget(job.budget_usd)?;
-        let (file, bytes) = bundle(&job, inputs).await?;
-        let upload: NewUpload = self.0.post("/uploads", &json!({})).await?;
-        self.0.fill(&upload, file, bytes).await?;
-        self.0.post("/runs", &RunRequest { file_id: upload.file_id, repeat, job }).await
+        self.0.post("/runs", &self.upload(job, inputs, repeat).await?).await
+    }
+
+    async fn forecast(&self, job: JobRequest, inputs: &[PathBuf]) -> Result<Forecast> {
+        let request = self.upload(job, inputs, Repeat::WhileUnfinished).await?;
+        self.0.post("/runs/forecast", &request).await
     }
 
     async fn job(&self, id: JobId) -> Result<JobView> {
