@@ -1,17 +1,64 @@
-//! A durable job queue for LLM work.
+//! A durable job queue for LLM work: results in input order, and no answer paid for twice.
 //!
-//! `docs/architecture.md` follows a chunk from submit to delivery.
+//! Open a [`JobQueue`] from [`Settings`], submit a [`JobRequest`] with its [`Input`], let this
+//! process or any other work on it, and read the results:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/summarise.rs")]
+//! ```
+//!
+//! What is documented here is all that the library promises.
 
-pub mod backend;
-pub mod cli;
-pub mod config;
-pub mod domain;
-pub mod engine;
-pub mod http;
-pub mod input;
+#![deny(missing_docs)]
+
+mod api;
+mod cli;
 #[cfg(feature = "aws")]
-pub mod lambda;
+mod lambda;
+
+// Hidden modules are for this package's tests, and may change at any time. Hiding one switches
+// `missing_docs` off within it, so each type that is exported below switches it on again.
+#[doc(hidden)]
+pub mod backend;
+#[doc(hidden)]
+pub mod config;
+#[doc(hidden)]
+pub mod domain;
+#[doc(hidden)]
+pub mod engine;
+#[doc(hidden)]
+pub mod http;
+#[doc(hidden)]
+pub mod input;
+#[doc(hidden)]
 pub mod ports;
+#[doc(hidden)]
 pub mod provider;
+#[doc(hidden)]
 pub mod records;
+#[doc(hidden)]
 pub mod webhook;
+
+pub use self::api::{Input, JobQueue};
+#[doc(inline)]
+pub use self::{
+    config::{Backend, Settings, SettingsError},
+    domain::{Failure, JobId, Price, Usage},
+    engine::{
+        BatchResponse, CountedError, Error, JobRequest, JobResult, JobState, JobUsage, JobView,
+        Progress, Result, ResultStatus, ResultView, ResumeRequest, RetryRequest, Step,
+    },
+    input::isolate_pdf_reading,
+    ports::PortError as StorageError,
+};
+
+/// The `promptmill` program.
+#[doc(hidden)]
+pub fn main() -> std::process::ExitCode {
+    isolate_pdf_reading();
+    #[cfg(feature = "aws")]
+    if lambda::is_bootstrap() {
+        return lambda::main();
+    }
+    cli::main()
+}

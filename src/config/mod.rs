@@ -17,24 +17,33 @@ pub use self::wiring::Storage;
 
 pub const SETTINGS_FILE: &str = "promptmill.toml";
 
+/// What `promptmill.toml` and the `PROMPTMILL_*` variables say.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[deny(missing_docs)]
 pub struct Settings {
+    /// Where jobs are kept.
     pub backend: Backend,
+    /// The embedded back end's folder, if not the usual one.
     pub data_dir: Option<PathBuf>,
     /// The prefix of the AWS table, queues and bucket.
     pub stack: String,
     /// A server for the client commands to talk to, in place of a back end.
     pub url: Option<String>,
+    /// For jobs that name none.
     pub model: Option<String>,
+    /// For jobs that name none.
     pub provider: String,
     /// Beyond the built-in ones.
     pub queues: Vec<String>,
+    /// How long a job is kept once it has ended.
     #[serde(deserialize_with = "duration")]
     pub retention: Duration,
+    /// The web origins that may call the HTTP service.
     pub cors_origins: Vec<String>,
     /// Networks that webhooks may reach although they are not public.
     pub webhook_networks: Vec<String>,
+    #[doc(hidden)]
     pub providers: BTreeMap<String, ProviderSettings>,
 }
 
@@ -56,21 +65,29 @@ impl Default for Settings {
     }
 }
 
+/// Where jobs are kept.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[deny(missing_docs)]
 pub enum Backend {
+    /// One SQLite file, which the processes of one machine may share.
     Embedded,
+    /// SQS, DynamoDB and S3. It needs the feature `aws`.
     Aws,
 }
 
+/// A bad setting, and how to mend it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct SettingsError(String);
 
+#[deny(missing_docs)]
 impl Settings {
+    /// Reads the file, and then the variables, which win.
+    ///
     /// Without a `file`, `promptmill.toml` in the working directory is read if it is there.
     pub fn load(file: Option<&Path>) -> Result<Self, SettingsError> {
         let default_file = Some(Path::new(SETTINGS_FILE)).filter(|file| file.exists());
@@ -114,7 +131,7 @@ impl Settings {
         })
     }
 
-    fn check(&self) -> Result<(), SettingsError> {
+    pub(crate) fn check(&self) -> Result<(), SettingsError> {
         let is_usable = |name: &String| {
             (1..=40).contains(&name.len())
                 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))

@@ -18,6 +18,7 @@ pub struct Storage {
     pub presigner: Option<Arc<dyn Presigner>>,
 }
 
+#[doc(hidden)]
 impl Settings {
     pub async fn open(&self) -> PortResult<Arc<Engine>> {
         Ok(self.engine_on(&self.ports().await?))

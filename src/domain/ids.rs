@@ -13,6 +13,7 @@ macro_rules! hex_id {
 
         impl $name {
             /// Keeps as many of the bits as the name has digits for.
+            #[doc(hidden)]
             pub fn from_bits(bits: $int) -> Self {
                 Self(bits >> (<$int>::BITS - 4 * $digits))
             }
@@ -56,7 +57,11 @@ macro_rules! hex_id {
     };
 }
 
-hex_id!(JobId(u128), prefix: "job_", digits: 24);
+hex_id! {
+    /// Names a job. It prints as, and parses from, `job_` and 24 hexadecimal digits.
+    JobId(u128), prefix: "job_", digits: 24
+}
+
 hex_id!(FileId(u128), prefix: "file-", digits: 24);
 
 hex_id! {

@@ -73,13 +73,17 @@ impl fmt::Display for Money {
 /// US dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
+#[deny(missing_docs)]
 pub struct Price {
+    /// For the prompt.
     #[schema(minimum = 0)]
     pub input: f64,
+    /// For the answer.
     #[schema(minimum = 0)]
     pub output: f64,
 }
 
+#[doc(hidden)]
 impl Price {
     pub fn is_valid(self) -> bool {
         Money::from_usd(self.input).and(Money::from_usd(self.output)).is_some()

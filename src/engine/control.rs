@@ -52,17 +52,23 @@ pub struct JobList {
     pub next: Option<String>,
 }
 
+/// What to change as a job is resumed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[deny(missing_docs)]
 pub struct ResumeRequest {
     /// The job's new budget, what it has spent included.
     pub budget_usd: Option<f64>,
 }
 
+/// What to change as a job's failed chunks are run again.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[deny(missing_docs)]
 pub struct RetryRequest {
+    /// Use this model from now on.
     pub model: Option<String>,
+    /// Allow answers this long from now on.
     pub max_tokens: Option<u32>,
 }
 

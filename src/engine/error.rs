@@ -4,27 +4,35 @@ use crate::ports::PortError;
 
 /// Each message gives the cause, then the remedy.
 #[derive(Clone, Debug, thiserror::Error)]
+#[deny(missing_docs)]
 pub enum Error {
     /// The request is at fault, and nothing was stored or called.
     #[error("{0}")]
     Invalid(String),
+    /// The tenant may not use that model or queue.
     #[error("{0}")]
     Forbidden(String),
+    /// There is no such job.
     #[error("no such job; it may have been deleted, or have expired")]
     NotFound,
+    /// There is no such upload.
     #[error("no such upload; it may have been deleted, or have expired")]
     NoSuchUpload,
+    /// The input is past a limit of size.
     #[error("{0}")]
     TooLarge(String),
     /// The request does not fit the job as it is now.
     #[error("{0}")]
     Conflict(String),
+    /// The user has too many unfinished jobs.
     #[error("{0}")]
     TooMany(String),
+    /// The back end has failed.
     #[error(transparent)]
     Storage(#[from] PortError),
 }
 
+/// The result of a call to the queue.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl From<Rejected> for Error {

@@ -1,8 +1,8 @@
 //! The orchestration of I/O around the pure domain, written once for every back end.
 //!
-//! A chunk's way: [`submit`] stores the job, [`advance`] releases the chunk, a [`worker`] takes it
-//! through the [`limiter`] to the model and settles it, [`advance`] folds it in, and [`delivery`]
-//! hands it to readers. [`sweep`] picks up whatever a crash has dropped on the way.
+//! A chunk's way: `submit` stores the job, `advance` releases the chunk, a `worker` takes it
+//! through the `limiter` to the model and settles it, `advance` folds it in, and `delivery`
+//! hands it to readers. `sweep` picks up whatever a crash has dropped on the way.
 
 mod access;
 mod advance;

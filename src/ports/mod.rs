@@ -22,8 +22,9 @@ pub struct Ports {
     pub blobs: Arc<dyn Blobs>,
 }
 
-/// Each variant carries a whole sentence for the user: the cause, then the remedy.
+/// A fault of the back end. Each variant carries the cause, then the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[deny(missing_docs)]
 pub enum PortError {
     /// The call may or may not have applied. Repeating it is safe and may succeed.
     #[error("{0}")]

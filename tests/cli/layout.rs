@@ -11,12 +11,11 @@ const ROWS: [&[&str]; 6] = [
     &["records"],
     &["engine"],
     &["backend", "config"],
-    &["cli", "http", "lambda"],
+    &["api", "cli", "http", "lambda"],
 ];
 
 /// Within a row: the settings choose a back end, and the entry points start one another.
-const SIDEWAYS: [(&str, &str); 4] =
-    [("config", "backend"), ("cli", "http"), ("cli", "lambda"), ("lambda", "http")];
+const SIDEWAYS: [(&str, &str); 3] = [("config", "backend"), ("cli", "http"), ("lambda", "http")];
 
 /// What would let I/O or the time into the pure core.
 const IMPURE: [&str; 7] =

@@ -12,8 +12,11 @@ use crate::provider::RawResponse;
 
 /// A provider's reply to one request of a batch. As JSON, it is the text of that request's chunk.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[deny(missing_docs)]
 pub struct BatchResponse {
+    /// The reply's HTTP status.
     pub status_code: u16,
+    /// The provider's id for the request, if it gave one.
     pub request_id: String,
     /// As the provider sent it, but for line breaks.
     #[schema(value_type = Value)]

@@ -14,18 +14,23 @@ const METADATA_BYTES_MAX: usize = 16 * 1024;
 /// A job's settings. Each has a default, except that some model must be named or configured.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[deny(missing_docs)]
 pub struct JobRequest {
+    /// Whose job this is, among the tenant's users.
     pub user_id: Option<String>,
     /// A template over a row's columns, or over a document's chunk as `{{text}}`.
     pub prompt: Option<String>,
+    /// The system prompt.
     pub system: Option<String>,
     /// A template that merges answers, given as `{{text}}`, until one is left.
     pub reduce: Option<String>,
+    /// The model, if not the configured one.
     pub model: Option<String>,
     /// The name of a configured provider.
     pub provider: Option<String>,
     /// Further fields of each request to the model, such as `temperature`.
     pub params: Map<String, Value>,
+    /// The longest answer.
     pub max_tokens: Option<u32>,
     /// Count an answer that was cut off at `max_tokens` as a success.
     pub allow_truncated: bool,
@@ -43,16 +48,25 @@ pub struct JobRequest {
     pub skip_unreadable: bool,
     /// Calls at once, across all workers.
     pub concurrency: Option<u32>,
+    /// Requests a minute.
     pub rpm: Option<u64>,
+    /// Tokens a minute.
     pub tpm: Option<u64>,
+    /// For one call.
     pub timeout_seconds: Option<f64>,
     /// The longest silence once an answer has begun.
     pub idle_timeout_seconds: Option<f64>,
+    /// For one chunk. Throttling and outages spend none.
     pub max_attempts: Option<u32>,
+    /// For one chunk, from its first call, retries included.
     pub chunk_deadline_seconds: Option<f64>,
+    /// `high`, `default`, `low` or a configured one.
     pub queue: Option<String>,
+    /// Start no sooner than this.
     pub run_at: Option<jiff::Timestamp>,
+    /// Give up whatever is unfinished by then.
     pub deadline: Option<jiff::Timestamp>,
+    /// A hard cap: the job pauses just under it. It needs a price.
     pub budget_usd: Option<f64>,
     /// Replaces the configured price of the model.
     pub price: Option<Price>,
@@ -60,6 +74,7 @@ pub struct JobRequest {
     pub cache: bool,
     /// Gets a signed POST whenever the job ends or pauses.
     pub webhook_url: Option<String>,
+    /// Anything of your own, which comes back with the job.
     pub metadata: Map<String, Value>,
 }
 
