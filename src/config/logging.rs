@@ -7,6 +7,8 @@ use tracing_subscriber::EnvFilter;
 pub fn start(is_service: bool) {
     let default = if is_service { "promptmill=info" } else { "promptmill::input=warn" };
     let filter = EnvFilter::try_from_env("PROMPTMILL_LOG").unwrap_or_else(|_| default.into());
+    // It would dump each request, key included.
+    let filter = filter.add_directive("ureq_proto=off".parse().expect("a valid directive"));
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(stderr)

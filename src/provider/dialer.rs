@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::poll_fn;
-use hyper::Uri;
-use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
 use reqwest::Url;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::Semaphore;
 use tower_service::Service;
+use ureq_proto::http::Uri;
 
 use super::SetupError;
+use super::connection::{Connection, Stream};
 use super::fault::{Fault, root_cause};
 use super::transport::is_loopback;
 
@@ -30,7 +31,6 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Thousands of handshakes at once would take more memory than the calls that they are for.
 const DIALS_AT_ONCE: usize = 256;
 
-pub type Connection = SendRequest<reqwest::Body>;
 type AnyError = Box<dyn Error + Send + Sync>;
 
 pub struct Dialer {
@@ -112,12 +112,9 @@ fn tls(needs_roots: bool) -> Result<ClientConfig, rustls::Error> {
 async fn open<C>(mut connector: C, to: Uri) -> Result<Connection, AnyError>
 where
     C: Service<Uri, Error: Into<AnyError>>,
-    C::Response: hyper::rt::Read + hyper::rt::Write + Unpin + Send + 'static,
+    TokioIo<C::Response>: Stream + 'static,
 {
     poll_fn(|context| connector.poll_ready(context)).await.map_err(Into::into)?;
     let stream = connector.call(to).await.map_err(Into::into)?;
-    let (connection, driver) = handshake(stream).await?;
-    // Its errors come out as those of the call in flight.
-    tokio::spawn(driver);
-    Ok(connection)
+    Ok(Connection::new(TokioIo::new(stream)))
 }

@@ -2,6 +2,7 @@
 
 mod aws;
 mod client;
+mod connection;
 mod detect;
 mod dialer;
 mod endpoint;

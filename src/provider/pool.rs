@@ -1,23 +1,23 @@
 //! HTTP/1.1 connections to one origin, kept for the next call.
 //!
-//! A general client also carries redirects, retries and a pool for many hosts through each request,
-//! which is 7 KB for every call in flight. HTTP/2 would put all calls on one connection, and so cap
-//! them at its stream limit.
+//! A general client holds two buffers, a task and a channel for each connection: 25 KB for every call
+//! in flight. HTTP/2 would put all calls on one connection, and so cap them at its stream limit.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
-use hyper::header::{HOST, HeaderMap, PROXY_AUTHORIZATION};
-use hyper::{StatusCode, Uri};
 use parking_lot::Mutex;
-use reqwest::Url;
+use reqwest::header::{CONTENT_LENGTH, HOST, HeaderMap, PROXY_AUTHORIZATION};
+use reqwest::{Method, StatusCode, Url};
+use ureq_proto::client::Call;
+use ureq_proto::http;
 
 use super::SetupError;
-use super::dialer::{Connection, Dialer};
+use super::connection::{Connection, Encoded, Rest};
+use super::dialer::Dialer;
 use super::fault::{Fault, root_cause};
 use super::secrets::Secrets;
 use crate::domain::code;
@@ -29,8 +29,8 @@ pub struct Pool {
     pub base: Url,
     dialer: Dialer,
     headers: HeaderMap,
-    /// The latest last.
-    idle: Mutex<VecDeque<(Connection, Instant)>>,
+    /// The latest last. `None` while no task is there to close the stale ones.
+    idle: Mutex<Option<VecDeque<(Connection, Instant)>>>,
 }
 
 impl Pool {
@@ -46,75 +46,85 @@ impl Pool {
     }
 
     /// Follows no redirect, which would carry the prompt and the key to another host.
-    pub async fn send(self: &Arc<Self>, request: reqwest::Request) -> Result<Response, Fault> {
-        let mut request = Box::new(self.for_the_wire(request)?);
-        loop {
-            let (mut connection, is_new) = match self.take_idle().await {
-                Some(connection) => (connection, false),
-                None => (self.dialer.connect().await?, true),
-            };
-            match connection.try_send_request(*request).await {
-                Ok(reply) => {
-                    let (pool, connection) = (self.clone(), Some(connection));
-                    return Ok(Response {
-                        reply: Box::new(reply),
-                        signed_with: None,
-                        pool,
-                        connection,
-                    });
-                }
-                // The server had closed it, and nothing was sent.
-                Err(mut error) => match error.take_message().filter(|_| !is_new) {
-                    Some(unsent) => *request = unsent,
-                    None => return Err(broken(&error.into_error())),
-                },
-            }
-        }
-    }
-
-    fn for_the_wire(
-        &self,
-        mut request: reqwest::Request,
-    ) -> Result<hyper::Request<reqwest::Body>, Fault> {
-        let mut wire = hyper::Request::new(request.body_mut().take().unwrap_or_default());
-        let url = request.url();
-        let target: Result<Uri, _> = match (self.dialer.forwarding_proxy(), url.query()) {
-            (Some(_), _) => url.as_str().parse(),
-            (None, Some(query)) => format!("{}?{query}", url.path()).parse(),
-            (None, None) => url.path().parse(),
-        };
-        *wire.uri_mut() = target.map_err(|error| {
-            Fault::hopeless(code::BAD_REQUEST, format!("the URL cannot be sent: {error}"))
+    pub async fn send(self: &Arc<Self>, request: Box<Request>) -> Result<Response, Fault> {
+        let request = self.encode(*request).map_err(|error| {
+            Fault::hopeless(code::BAD_REQUEST, format!("the request cannot be sent: {error}"))
         })?;
-        *wire.method_mut() = request.method().clone();
-        *wire.headers_mut() = self.headers.clone();
-        wire.headers_mut().extend(std::mem::take(request.headers_mut()));
-        Ok(wire)
+        let mut connection = match self.take_idle() {
+            Some(connection) => connection,
+            None => self.dialer.connect().await?,
+        };
+        let (head, rest) = connection.exchange(request).await.map_err(broken)?;
+        let (pool, connection) = (self.clone(), Some(connection));
+        Ok(Response { head: Box::new(head), rest, signed_with: None, pool, connection })
     }
 
-    async fn take_idle(&self) -> Option<Connection> {
+    fn encode(&self, Request { url, headers, body }: Request) -> io::Result<Encoded> {
+        let mut request = http::Request::new(());
+        *request.uri_mut() = String::from(url).try_into().map_err(io::Error::other)?;
+        *request.headers_mut() = self.headers.clone();
+        request.headers_mut().extend(headers);
+        if let Some(body) = &body {
+            *request.method_mut() = Method::POST;
+            request.headers_mut().insert(CONTENT_LENGTH, body.len().into());
+        }
+        let mut call = Call::new(request).map_err(io::Error::other)?;
+        call.absolute_form(self.dialer.forwarding_proxy().is_some());
+        Encoded::new(call, body.unwrap_or_default())
+    }
+
+    fn take_idle(&self) -> Option<Connection> {
         loop {
-            let (mut connection, since) = self.idle.lock().pop_back()?;
-            if since.elapsed() < IDLE_MAX && connection.ready().await.is_ok() {
+            let (mut connection, since) = self.idle.lock().as_mut()?.pop_back()?;
+            if since.elapsed() < IDLE_MAX && connection.is_quiet() {
                 return Some(connection);
             }
         }
     }
 
-    fn keep(&self, connection: Connection) {
-        let (now, mut idle) = (Instant::now(), self.idle.lock());
-        idle.pop_front_if(|(_, since)| now - *since > IDLE_MAX);
-        idle.push_back((connection, now));
+    fn keep(self: &Arc<Self>, connection: Connection) {
+        let mut idle = self.idle.lock();
+        let idle = idle.get_or_insert_with(|| {
+            tokio::spawn(Self::close_stale(Arc::downgrade(self)));
+            VecDeque::new()
+        });
+        idle.push_back((connection, Instant::now()));
+    }
+
+    async fn close_stale(pool: Weak<Self>) {
+        loop {
+            tokio::time::sleep(IDLE_MAX).await;
+            let Some(pool) = pool.upgrade() else { return };
+            let mut idle = pool.idle.lock();
+            idle.iter_mut().for_each(|idle| idle.retain(|(_, since)| since.elapsed() < IDLE_MAX));
+            if idle.take_if(|idle| idle.is_empty()).is_some() {
+                return;
+            }
+        }
     }
 }
 
-fn broken(error: &hyper::Error) -> Fault {
-    Fault::broken(code::CONNECTION, format!("the connection broke: {}", root_cause(error)))
+fn broken(error: io::Error) -> Fault {
+    Fault::broken(code::CONNECTION, format!("the connection broke: {}", root_cause(&error)))
+}
+
+/// A POST if it has a body, and else a GET.
+pub struct Request {
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+}
+
+impl Request {
+    pub fn new(url: Url, body: Option<Bytes>) -> Box<Self> {
+        Box::new(Self { url, headers: HeaderMap::new(), body })
+    }
 }
 
 /// Dropping it before the body's end closes its connection.
 pub struct Response {
-    reply: Box<hyper::Response<Incoming>>,
+    head: Box<http::Response<()>>,
+    rest: Rest,
     /// AWS answers a bad signature by quoting the request, session token included.
     pub signed_with: Option<Secrets>,
     pool: Arc<Pool>,
@@ -127,29 +137,25 @@ impl Response {
     }
 
     pub fn status(&self) -> StatusCode {
-        self.reply.status()
+        self.head.status()
     }
 
     pub fn headers(&self) -> &HeaderMap {
-        self.reply.headers()
+        self.head.headers()
     }
 
     pub fn content_length(&self) -> Option<u64> {
-        self.reply.body().size_hint().exact()
+        self.rest.stated_length()
     }
 
-    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
-        while let Some(frame) = self.reply.body_mut().frame().await {
-            if let Ok(data) = frame.map_err(|error| broken(&error))?.into_data() {
-                return Ok(Some(data));
-            }
+    pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>, Fault> {
+        let Some(connection) = &mut self.connection else { return Ok(None) };
+        let piece = connection.read(&mut self.rest).await.map_err(broken)?;
+        if let Rest::Nothing { keeps_alive: true } = self.rest
+            && let Some(connection) = self.connection.take()
+        {
+            self.pool.keep(connection);
         }
-        Ok(None)
-    }
-}
-
-impl Drop for Response {
-    fn drop(&mut self) {
-        self.connection.take().into_iter().for_each(|connection| self.pool.keep(connection));
+        Ok(piece)
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderValue, USER_AGENT};
-use reqwest::{Method, Url};
 
 use super::fault::Fault;
-use super::pool::{Pool, Response};
+use super::pool::{Pool, Request, Response};
 use super::report::Report;
 use super::secrets::Secrets;
 use super::{SetupError, limits};
@@ -22,7 +22,7 @@ const REPLY_BYTES_MAX: usize = 128 << 20;
 #[async_trait]
 pub trait Signer: Send + Sync {
     /// Returns the secrets that it used.
-    async fn sign(&self, request: &mut reqwest::Request) -> Result<Secrets, Fault>;
+    async fn sign(&self, request: &mut Request) -> Result<Secrets, Fault>;
 }
 
 #[derive(Clone)]
@@ -45,17 +45,16 @@ impl Transport {
     }
 
     pub async fn get(&self, url: Url) -> Result<Response, Fault> {
-        self.pool.send(reqwest::Request::new(Method::GET, url)).await
+        self.pool.send(Request::new(url, None)).await
     }
 
     pub async fn post(&self, url: Url, body: Bytes) -> Result<Response, Fault> {
-        let mut request = Box::new(reqwest::Request::new(Method::POST, url));
-        *request.body_mut() = Some(body.into());
+        let mut request = Request::new(url, Some(body));
         let signed_with = match &self.signer {
             Some(signer) => Some(signer.sign(&mut request).await?),
             None => None,
         };
-        let mut response = self.pool.send(*request).await?;
+        let mut response = self.pool.send(request).await?;
         response.signed_with = signed_with;
         Ok(response)
     }
@@ -95,7 +94,7 @@ pub fn check_status(response: &Response, body: &[u8]) -> Result<(), Fault> {
 
 async fn read_bounded(response: &mut Response) -> Result<Vec<u8>, Fault> {
     check_size(response.content_length().map_or(0, |n| n.try_into().unwrap_or(usize::MAX)))?;
-    let mut body = Vec::new();
+    let mut body = response.chunk().await?.unwrap_or_default();
     while let Some(chunk) = response.chunk().await? {
         check_size(body.len() + chunk.len())?;
         body.extend_from_slice(&chunk);

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use crate::support::{Rig, Running, until};
+use crate::support::{KEY, Rig, Running, until};
 
 /// A name that only the test's proxy knows the way to.
 const HOST: &str = "provider.test";
@@ -62,4 +62,15 @@ fn a_proxy_tunnels_https_and_forwards_http() {
             gateway.process.stdout()
         );
     }
+}
+
+#[test]
+fn the_most_talkative_log_shows_nothing_that_is_sent() {
+    let mut rig = Rig::embedded();
+    rig.write_prompts(&["a"]);
+    rig.set("PROMPTMILL_LOG", "trace");
+    let log = rig.run("run prompts.jsonl").exits(0).stderr.clone();
+    assert!(log.contains("TRACE"), "{log}");
+    // A dump would come in short rows, which cut the key up.
+    assert!(!log.contains("POST") && !log.contains(KEY), "{log}");
 }

@@ -14,3 +14,4 @@ mod schema;
 mod setup;
 #[cfg(feature = "aws")]
 mod signing;
+mod wire;

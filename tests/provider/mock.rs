@@ -78,7 +78,7 @@ pub struct Received {
 }
 
 impl Received {
-    async fn read(socket: &mut TcpStream) -> Self {
+    pub async fn read(socket: &mut TcpStream) -> Self {
         let mut reader = BufReader::new(socket);
         let mut lines = (&mut reader).lines();
         let start = lines.next_line().await.unwrap().unwrap();

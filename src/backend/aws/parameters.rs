@@ -78,14 +78,16 @@ async fn read_page(
         query["NextToken"] = token.into();
     }
     let regional = format!("https://ssm.{region}.amazonaws.com");
+    let body = query.to_string();
     let mut request = http
         .post(config.endpoint_url().unwrap_or(&regional))
         .header(CONTENT_TYPE, "application/x-amz-json-1.1")
         .header("x-amz-target", "AmazonSSM.GetParametersByPath")
-        .body(query.to_string())
+        .body(body.clone())
         .build()
         .map_err(|error| resource.unaddressable(error))?;
-    sign_for_aws(&mut request, credentials, region.as_ref(), "ssm")
+    let url = request.url().clone();
+    sign_for_aws(&url, request.headers_mut(), body.as_bytes(), credentials, region.as_ref(), "ssm")
         .map_err(|error| resource.unaddressable(error))?;
 
     let response = http.execute(request).await.map_err(|error| resource.unavailable(error))?;

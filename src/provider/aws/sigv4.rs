@@ -13,12 +13,13 @@ use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
-use reqwest::Request;
-use reqwest::header::HeaderValue;
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderValue};
 use tokio::sync::Mutex;
 
 use crate::domain::code;
 use crate::provider::fault::{Action, Fault, root_cause};
+use crate::provider::pool::Request;
 use crate::provider::secrets::Secrets;
 use crate::provider::transport::Signer;
 
@@ -61,9 +62,11 @@ impl SigV4 {
     }
 }
 
-/// Signs a POST to any AWS `service`.
+/// Adds to `headers` the signature of a POST to any AWS `service`.
 pub fn sign_for_aws(
-    request: &mut Request,
+    url: &Url,
+    headers: &mut HeaderMap,
+    body: &[u8],
     credentials: Credentials,
     region: &str,
     service: &str,
@@ -76,18 +79,16 @@ pub fn sign_for_aws(
         .time(SystemTime::now())
         .settings(SigningSettings::default())
         .build()?;
-    let body =
-        SignableBody::Bytes(request.body().and_then(|body| body.as_bytes()).unwrap_or_default());
-    let amz_headers =
-        request.headers().iter().filter(|(name, _)| name.as_str().starts_with("x-amz-"));
+    let amz_headers = headers.iter().filter(|(name, _)| name.as_str().starts_with("x-amz-"));
     let amz_headers =
         amz_headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
-    let signable = SignableRequest::new("POST", request.url().as_str(), amz_headers, body)?;
+    let signable =
+        SignableRequest::new("POST", url.as_str(), amz_headers, SignableBody::Bytes(body))?;
     let (instructions, _) = sign(signable, &params.into())?.into_parts();
     for header in instructions.into_parts().0 {
         let mut value = HeaderValue::from_str(header.value())?;
         value.set_sensitive(true);
-        request.headers_mut().insert(header.name(), value);
+        headers.insert(header.name(), value);
     }
     Ok(())
 }
@@ -104,7 +105,9 @@ impl Signer for SigV4 {
             _ => unusable(Action::Retry { maybe_billed: false }, &root_cause(&error)),
         })?;
         let secrets = Secrets::new(credentials.session_token());
-        sign_for_aws(request, credentials, self.region.as_ref(), "bedrock")
+        let Request { url, headers, body } = request;
+        let body = body.as_deref().unwrap_or_default();
+        sign_for_aws(url, headers, body, credentials, self.region.as_ref(), "bedrock")
             .map_err(|error| unusable(Action::Pause, &error.to_string()))?;
         Ok(secrets)
     }
