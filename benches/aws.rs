@@ -39,10 +39,7 @@ fn main() {
 }
 
 fn rig() -> Rig {
-    let mut rig = Rig::aws();
-    if let Ok(binary) = std::env::var("BINARY") {
-        rig.binary = std::fs::canonicalize(binary).unwrap().display().to_string();
-    }
+    let rig = Rig::aws().with_chosen_binary();
     rig.provider.mood().answer = Some(|_| PROSE[..1024].to_owned());
     rig
 }

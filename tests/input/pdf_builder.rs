@@ -2,18 +2,27 @@
 
 /// A one-page PDF. Its content may draw `/X`, the first of `forms`, each of which may draw the next.
 pub fn pdf(content: &str, forms: &[&str]) -> Vec<u8> {
+    pdf_of_pages(&[content.into()], forms)
+}
+
+pub fn pdf_of_pages(contents: &[String], forms: &[&str]) -> Vec<u8> {
     let resources =
-        |form: usize| format!("/Resources<</Font<</F 4 0 R>>/XObject<</X {form} 0 R>>>>");
+        |form: usize| format!("/Resources<</Font<</F 3 0 R>>/XObject<</X {form} 0 R>>>>");
     let stream = |head: &str, data: &str| {
         format!("<<{head}/Length {}>>\nstream\n{data}\nendstream", data.len())
     };
+    let (pages, page_at) = (contents.len(), |page: usize| 4 + 2 * page);
+    let kids: String = (0..pages).map(|page| format!("{} 0 R ", page_at(page))).collect();
     let mut objects = vec![
         "<</Type/Catalog/Pages 2 0 R>>".to_owned(),
-        "<</Type/Pages/Kids[3 0 R]/Count 1>>".to_owned(),
-        format!("<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 5 0 R{}>>", resources(6)),
+        format!("<</Type/Pages/Kids[{kids}]/Count {pages}>>"),
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>".to_owned(),
-        stream("", content),
     ];
+    for content in contents {
+        let (next, resources) = (objects.len() + 2, resources(page_at(pages)));
+        let page = "/Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]";
+        objects.extend([format!("<<{page}/Contents {next} 0 R{resources}>>"), stream("", content)]);
+    }
     for form in forms {
         let head = format!("/Subtype/Form/BBox[0 0 600 800]{}", resources(objects.len() + 2));
         objects.push(stream(&head, form));

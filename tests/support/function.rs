@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use bytes::Bytes;
-use promptmill::ports::{Ports, Receive};
+use promptmill::ports::{Delivery, Ports, Receive};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::{Mutex, mpsc};
@@ -137,6 +137,10 @@ impl Rig {
             }
             deliveries
         });
+        self.sqs_event_of(deliveries)
+    }
+
+    pub fn sqs_event_of(&self, deliveries: Vec<Delivery>) -> Value {
         let arn = format!("arn:aws:sqs:us-east-1:0:{}-default", self.env["PROMPTMILL_STACK"]);
         let records = deliveries.into_iter().enumerate().map(|(id, message)| {
             json!({"messageId": id.to_string(), "receiptHandle": message.receipt.0, "body": message.body, "eventSourceARN": arn})

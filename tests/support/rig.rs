@@ -68,6 +68,14 @@ impl Rig {
         rig
     }
 
+    /// For a benchmark, which measures the build that `BINARY` names, if any.
+    pub fn with_chosen_binary(mut self) -> Self {
+        if let Ok(binary) = std::env::var("BINARY") {
+            self.binary = fs::canonicalize(binary).unwrap().display().to_string();
+        }
+        self
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.env.insert(name.into(), value.into());
     }
