@@ -15,7 +15,9 @@ pub struct Message {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
-    /// Get this chunk settled.
+    /// Get this chunk settled, which has just been released and so has no record yet.
+    Start(ChunkRef),
+    /// Get this chunk settled, whatever has become of it so far.
     Chunk(ChunkRef),
     /// Add chunks to the job: those of its upload, or the next round of a reduce.
     Plan { asked_in: u64 },

@@ -17,7 +17,7 @@ pub struct Seen {
 
 impl Seen {
     /// A chunk begins with no record, and a reopened one with that of its last generation.
-    fn new(wanted: ChunkRef, stored: Option<Versioned<Chunk>>, job: &Job) -> Self {
+    pub fn new(wanted: ChunkRef, stored: Option<Versioned<Chunk>>, job: &Job) -> Self {
         let version = stored.as_ref().map(|stored| stored.version);
         let current =
             stored.map(|stored| stored.value).filter(|chunk| chunk.generation >= wanted.generation);

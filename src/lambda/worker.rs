@@ -30,9 +30,17 @@ struct Record {
     message_id: String,
     receipt_handle: String,
     body: String,
+    #[serde(default)]
+    attributes: Attributes,
     /// The same throughout a batch.
     #[serde(rename = "eventSourceARN")]
     queue_arn: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Attributes {
+    approximate_receive_count: Option<String>,
 }
 
 /// Lambda deletes every message that is not listed.
@@ -75,6 +83,7 @@ impl Function<'_> {
         let deliveries = records.iter().map(|record| Delivery {
             body: record.body.clone(),
             receipt: Receipt(record.receipt_handle.clone()),
+            is_repeat: record.attributes.approximate_receive_count.as_deref() != Some("1"),
         });
         let (engine, batch) = (self.engine().await?, deliveries.collect::<Vec<_>>());
         let is_done =

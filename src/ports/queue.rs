@@ -25,6 +25,8 @@ pub struct Receipt(pub String);
 pub struct Delivery {
     pub body: String,
     pub receipt: Receipt,
+    /// Whether it has been received before. A duplicate that the queue made itself may not say so.
+    pub is_repeat: bool,
 }
 
 #[derive(Clone, Debug)]

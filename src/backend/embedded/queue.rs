@@ -1,5 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -21,19 +23,27 @@ const EXPIRE_EVERY: Duration = Duration::from_secs(3600);
 /// Wakes this process's receivers, and spaces out their housekeeping.
 #[derive(Default)]
 pub struct Arrivals {
-    bells: Mutex<HashMap<String, Arc<Notify>>>,
+    bells: Mutex<HashMap<String, Arc<Bell>>>,
     last_burial: Mutex<Option<Instant>>,
     last_expiry: Mutex<Option<Instant>>,
 }
 
+#[derive(Default)]
+struct Bell {
+    ringing: Notify,
+    /// Whether the queue is likely to have messages that no receiver has taken.
+    has_rung: AtomicBool,
+}
+
 impl Arrivals {
-    fn bell(&self, queue: &str) -> Arc<Notify> {
+    fn bell(&self, queue: &str) -> Arc<Bell> {
         self.bells.lock().entry(queue.to_owned()).or_default().clone()
     }
 
     fn ring(&self, queue: &str) {
         if let Some(bell) = self.bells.lock().get(queue) {
-            bell.notify_waiters();
+            bell.has_rung.store(true, Relaxed);
+            bell.ringing.notify_waiters();
         }
     }
 }
@@ -60,12 +70,13 @@ impl Queue for Embedded {
         let give_up = Instant::now() + options.wait;
         let bell = self.arrivals.bell(queue);
         loop {
-            let rung = bell.notified();
+            let rung = bell.ringing.notified();
             self.keep_house().await?;
             // Looking first spares an idle worker from taking the file's write lock.
-            if self.has_ready(queue).await? {
+            if bell.has_rung.swap(false, Relaxed) || self.has_ready(queue).await? {
                 let deliveries = self.take(queue, options.max, options.lease).await?;
                 if !deliveries.is_empty() {
+                    bell.has_rung.fetch_or(deliveries.len() == options.max, Relaxed);
                     return Ok(deliveries);
                 }
             }
@@ -134,19 +145,19 @@ impl Embedded {
         let delivery = fastrand::i64(0..);
         let take = move |db: &Connection| {
             let now = now();
-            let ready: Vec<(i64, String)> = db
+            let ready: Vec<(i64, String, bool)> = db
                 .prepare_cached(
-                    "SELECT id, body FROM messages WHERE queue = ? AND visible_at <= ?
-                     ORDER BY visible_at, id LIMIT ?",
+                    "SELECT id, body, delivery IS NOT NULL FROM messages
+                     WHERE queue = ? AND visible_at <= ? ORDER BY visible_at, id LIMIT ?",
                 )?
-                .query_map((queue, millis(now), most(max)), |row| Ok((row.get(0)?, row.get(1)?)))?
+                .query_map((queue, millis(now), most(max)), |row| row.try_into())?
                 .collect::<Result<_, _>>()?;
             let mut hide = db.prepare_cached(
                 "UPDATE OR IGNORE messages SET visible_at = ?, delivery = ?, process = ? WHERE id = ?",
             )?;
-            let hidden = ready.into_iter().map(|(id, body)| {
+            let hidden = ready.into_iter().map(|(id, body, is_repeat)| {
                 hide.execute((millis(now + lease), delivery, process, id))?;
-                Ok(Delivery { body, receipt: Receipt(format!("{id}.{delivery}")) })
+                Ok(Delivery { body, receipt: Receipt(format!("{id}.{delivery}")), is_repeat })
             });
             hidden.collect()
         };

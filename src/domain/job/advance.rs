@@ -40,7 +40,7 @@ impl Job {
         reopening: &Reopening,
         context: &Context,
     ) -> Effects {
-        let now = context.now;
+        let (now, unreleased) = (context.now, self.next);
         self.tenant_capped = context.allowance.is_some();
         let journal: Vec<_> = events.iter().filter_map(|event| self.apply(event, now)).collect();
         self.journaled += journal.len() as u64;
@@ -63,7 +63,7 @@ impl Job {
         self.conclude();
         self.let_go(now);
         self.due = self.next_due(context);
-        Effects { journal, messages: self.issued_messages() }
+        Effects { journal, messages: self.issued_messages(unreleased) }
     }
 
     /// How many more chunks the window and the budget allow.
@@ -208,12 +208,17 @@ impl Job {
         self.open.0.values_mut().map(|ticket| &mut ticket.dispatch).chain(plan)
     }
 
-    fn issued_messages(&self) -> Vec<Message> {
+    /// The chunks from `first_new` on have just been released.
+    fn issued_messages(&self, first_new: u32) -> Vec<Message> {
         if !self.is_active() || self.turn == Turn::Awaited {
             return Vec::new();
         }
         let chunks = self.open.iter().map(|(index, ticket)| {
-            (ticket.dispatch, Task::Chunk(ChunkRef { index, generation: ticket.generation }))
+            let chunk = ChunkRef { index, generation: ticket.generation };
+            (
+                ticket.dispatch,
+                if index < first_new { Task::Chunk(chunk) } else { Task::Start(chunk) },
+            )
         });
         let plan = match self.planning {
             Planning::Asked { asked_in, dispatch } => Some((dispatch, Task::Plan { asked_in })),

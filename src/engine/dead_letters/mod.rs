@@ -106,7 +106,7 @@ impl Engine {
             deliveries.iter().map(|letter| self.read_letter(&letter.body, pass.filter)).collect();
         let readings = try_join_all(readings).await?;
         let (mut moved, mut done) = (BTreeMap::<String, Vec<Outgoing>>::new(), Vec::new());
-        for (Delivery { body, receipt }, reading) in deliveries.into_iter().zip(readings) {
+        for (Delivery { body, receipt, .. }, reading) in deliveries.into_iter().zip(readings) {
             let letter = match reading {
                 Reading::Outdated => {
                     done.push(receipt);
@@ -165,7 +165,7 @@ impl Engine {
                 })
             }
             // The queue itself gave up on it. The sweeper sends such work again, too.
-            Task::Chunk(_) | Task::Plan { .. } => (!job.has_ended()).then(|| {
+            Task::Start(_) | Task::Chunk(_) | Task::Plan { .. } => (!job.has_ended()).then(|| {
                 DeadLetterView::about(Failure::new(
                     UNDELIVERABLE,
                     "it was received again and again, and never finished",

@@ -10,7 +10,7 @@ use super::compose::Call;
 use super::message::Disposal;
 use super::slots::Candidate;
 use crate::domain::{
-    Chunk, ChunkRef, Digest, Event, Failure, Job, Message, Reuse, Settlement, Verdict,
+    Chunk, ChunkRef, Digest, Event, Failure, Job, Message, Reuse, Settlement, Task, Verdict,
 };
 use crate::engine::Result;
 use crate::engine::board::{Standing, Tracked};
@@ -44,7 +44,11 @@ impl Worker {
         wanted: ChunkRef,
         candidate: &mut Candidate,
     ) -> Result<Disposal> {
-        let mut seen = self.engine.look_at(&*tracked.job()?, wanted).await?;
+        let mut seen = match message.task {
+            // Should a duplicate have come first, the claim finds that out.
+            Task::Start(_) => Seen::new(wanted, None, &*tracked.job()?),
+            _ => self.engine.look_at(&*tracked.job()?, wanted).await?,
+        };
         self.note_time_in_queue(&*tracked.job()?, &seen);
         while seen.chunk.generation == wanted.generation {
             let round = match self.engine.tend(tracked, seen).await? {
@@ -119,7 +123,8 @@ impl Worker {
         {
             return Ok(Disposal::Done);
         }
-        self.send_copy(&job.queue(), &job, message, delay).await
+        self.send_copy(&job.queue(), &job, Message { task: Task::Chunk(wanted), ..*message }, delay)
+            .await
     }
 
     /// A task is as large as its largest step, and thousands sit in the call. So the others are boxed.

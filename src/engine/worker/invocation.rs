@@ -69,7 +69,11 @@ impl Worker {
         let work = async {
             let (worker, is_done) = (&worker, &is_done);
             join_all(batch.iter().enumerate().map(|(at, delivery)| async move {
-                let disposal = worker.handle(delivery.body.clone(), worker.slots.candidate(0));
+                let disposal = worker.handle(
+                    delivery.body.clone(),
+                    delivery.is_repeat,
+                    worker.slots.candidate(0),
+                );
                 let is_finished = worker.note(disposal.await) == Some(Disposal::Done);
                 is_done.lock()[at] = is_finished;
             }))

@@ -1,5 +1,6 @@
 //! What a worker does with one message.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Worker;
@@ -9,7 +10,6 @@ use crate::engine::board::Tracked;
 use crate::engine::{Error, Result};
 use crate::ports::{DEAD_LETTER_QUEUE, Outgoing};
 use crate::records::Mail;
-use std::sync::Arc;
 
 /// The time that one window of redriven chunks is given to run, before more are tried.
 const REDRIVE_WAIT_PER_WINDOW: Duration = Duration::from_millis(500);
@@ -24,12 +24,24 @@ pub enum Disposal {
 }
 
 impl Worker {
-    pub(super) async fn handle(&self, body: String, mut candidate: Candidate) -> Result<Disposal> {
+    pub(super) async fn handle(
+        &self,
+        body: String,
+        is_repeat: bool,
+        mut candidate: Candidate,
+    ) -> Result<Disposal> {
         if self.stop.is_cancelled() {
             return Ok(Disposal::HandBack);
         }
-        let Some(message) = Mail::open(&body) else { return Box::pin(self.quarantine(body)).await };
+        let Some(mut message) = Mail::open(&body) else {
+            return Box::pin(self.quarantine(body)).await;
+        };
         drop(body);
+        if let Task::Start(chunk) = message.task
+            && is_repeat
+        {
+            message.task = Task::Chunk(chunk);
+        }
         let tracked = self.engine.track(message.job);
         match self.follow(&tracked, &message, &mut candidate).await {
             Err(Error::NotFound) => Box::pin(self.clean_up_after_deletion(&message)).await,
@@ -50,8 +62,10 @@ impl Worker {
         let is_void = message.revision < job.resumed.revision;
         drop(job);
         match &message.task {
-            Task::Chunk(_) if is_void => Ok(Disposal::Done),
-            Task::Chunk(chunk) => self.work_on(tracked, message, *chunk, candidate).await,
+            Task::Start(_) | Task::Chunk(_) if is_void => Ok(Disposal::Done),
+            Task::Start(chunk) | Task::Chunk(chunk) => {
+                self.work_on(tracked, message, *chunk, candidate).await
+            }
             Task::Plan { asked_in } => {
                 candidate.step_aside();
                 Box::pin(self.plan(tracked, *asked_in)).await
@@ -95,7 +109,7 @@ impl Worker {
             deferrals: letter.deferrals.saturating_add(1),
             ..letter.clone()
         });
-        self.send_copy(&letter.queue, &job, &Message { task, ..message.clone() }, delay).await
+        self.send_copy(&letter.queue, &job, Message { task, ..*message }, delay).await
     }
 
     /// A delayed copy, not a longer visibility: SQS counts receives, and would give up on a message
@@ -104,13 +118,10 @@ impl Worker {
         &self,
         queue: &str,
         job: &Job,
-        message: &Message,
+        copy: Message,
         delay: Duration,
     ) -> Result<Disposal> {
-        self.engine
-            .mail
-            .send(queue, vec![Mail::seal(message.clone(), &job.origin.tenant, delay)])
-            .await?;
+        self.engine.mail.send(queue, vec![Mail::seal(copy, &job.origin.tenant, delay)]).await?;
         Ok(Disposal::Done)
     }
 
@@ -123,7 +134,7 @@ impl Worker {
 
     /// This worker may have written the chunk after the purge had passed it.
     async fn clean_up_after_deletion(&self, message: &Message) -> Result<Disposal> {
-        if let Task::Chunk(chunk) = message.task
+        if let Task::Start(chunk) | Task::Chunk(chunk) = message.task
             && self.engine.is_deleted(message.job).await?
         {
             self.engine

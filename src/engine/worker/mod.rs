@@ -168,11 +168,12 @@ impl Worker {
         }
     }
 
-    fn take_on(self: &Arc<Self>, queue: usize, Delivery { body, receipt }: Delivery) {
+    fn take_on(self: &Arc<Self>, queue: usize, delivery: Delivery) {
+        let Delivery { body, receipt, is_repeat } = delivery;
         let (worker, candidate) = (self.clone(), self.slots.candidate(queue));
         let holding = self.holdings.hold(queue, receipt);
         self.tasks.spawn(async move {
-            let disposal = worker.handle(body, candidate).await;
+            let disposal = worker.handle(body, is_repeat, candidate).await;
             let queue = &worker.options.queues[queue];
             let disposed = match worker.note(disposal) {
                 Some(Disposal::Done) => {

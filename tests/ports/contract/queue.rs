@@ -16,6 +16,7 @@ macro_rules! promises {
             receive_gives_no_more_than_max,
             receivers_share_no_message,
             a_message_returns_when_its_lease_ends,
+            a_message_says_whether_it_has_come_before,
             extend_hides_for_longer,
             extend_counts_from_now,
             a_lease_may_be_of_any_length,
@@ -100,6 +101,16 @@ pub async fn a_message_returns_when_its_lease_ends(backend: &dyn Backend) {
     let again = receipts(take(&*queue, QUEUE, 1, HOUR).await);
     assert!(before.elapsed() >= lease.mul_f32(0.99));
     assert_ne!(first, again);
+}
+
+pub async fn a_message_says_whether_it_has_come_before(backend: &dyn Backend) {
+    let queue = backend.open().await.queue;
+    queue.send(QUEUE, messages(1)).await.unwrap();
+    for is_repeat in [false, true, true] {
+        let came = take(&*queue, QUEUE, 1, HOUR).await;
+        assert_eq!(came[0].is_repeat, is_repeat);
+        queue.extend(QUEUE, receipts(came), Duration::ZERO).await.unwrap();
+    }
 }
 
 pub async fn extend_hides_for_longer(backend: &dyn Backend) {

@@ -61,7 +61,11 @@ impl Messages {
             let (number, body) = (place.1, self.bodies.remove(&place).unwrap());
             let deliveries = self.states[&number].1 + 1;
             self.insert(number, deliveries, now + options.lease.min(LEASE_MAX), body.clone());
-            Delivery { body, receipt: Receipt(format!("{number}/{deliveries}")) }
+            Delivery {
+                body,
+                receipt: Receipt(format!("{number}/{deliveries}")),
+                is_repeat: deliveries > 1,
+            }
         };
         ready.into_iter().map(deliver).collect()
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use aws_sdk_sqs::config::Builder;
 use aws_sdk_sqs::config::retry::RetryConfig;
+use aws_sdk_sqs::types::MessageSystemAttributeName::ApproximateReceiveCount;
 use tokio::time::Instant;
 
 use super::{LEASE_MAX, SqsQueue, seconds};
@@ -68,12 +69,19 @@ impl SqsQueue {
             .receive_message()
             .queue_url(&self.url)
             .max_number_of_messages(wanted.min(MESSAGES_PER_POLL) as i32)
+            .message_system_attribute_names(ApproximateReceiveCount)
             .visibility_timeout(seconds(lease, LEASE_MAX))
             .wait_time_seconds(seconds(wait, POLL_WAIT_MAX));
         let answer = request.customize().config_override(config).send().await;
         let messages = answer.map_err(|error| self.resource().failed(error))?.messages;
         let deliveries = messages.into_iter().flatten().filter_map(|message| {
-            Some(Delivery { body: message.body?, receipt: Receipt(message.receipt_handle?) })
+            let count = message.attributes().and_then(|all| all.get(&ApproximateReceiveCount));
+            let is_repeat = count.is_none_or(|count| count != "1");
+            Some(Delivery {
+                body: message.body?,
+                receipt: Receipt(message.receipt_handle?),
+                is_repeat,
+            })
         });
         Ok(deliveries.collect())
     }
