@@ -7,7 +7,7 @@ use tracing_subscriber::EnvFilter;
 pub fn start(is_service: bool) {
     let default = if is_service { "promptmill=info" } else { "promptmill::input=warn" };
     let filter = EnvFilter::try_from_env("PROMPTMILL_LOG").unwrap_or_else(|_| default.into());
-    // It would dump each request, key included.
+    // It would dump each reply, which may quote a prompt or a key.
     let filter = filter.add_directive("ureq_proto=off".parse().expect("a valid directive"));
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -15,15 +15,16 @@ use tokio::task::coop::unconstrained;
 use ureq_proto::BodyMode;
 use ureq_proto::client::state::{Prepare, RecvBody, RecvResponse};
 use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
-use ureq_proto::http::Response;
+use ureq_proto::http::{HeaderName, HeaderValue, Response};
 
 const READ_BYTES: usize = 16 * 1024;
 
 /// Of a reply's head, or of one line between its chunks.
 const UNPARSED_BYTES_MAX: usize = 256 * 1024;
 
-/// Room for the request line and the headers that the protocol adds.
-const HEAD_SPARE_BYTES: usize = 128;
+/// Room for a host's name of 253 bytes, twice, and the rest of the request line and two headers.
+const HEAD_BYTES_BEYOND_TARGET: usize = 640;
+const LINE_END: &[u8] = b"\r\n";
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
@@ -48,17 +49,24 @@ pub enum Rest {
 }
 
 impl Encoded {
-    /// `call` states the length of `body`.
-    pub fn new(call: Call<Prepare>, body: Bytes) -> io::Result<Self> {
-        let headers =
-            call.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + 4);
-        let uri = call.uri();
-        let target =
-            uri.host().map_or(0, str::len) + uri.path().len() + uri.query().map_or(0, str::len);
-        let mut head = vec![0; headers.sum::<usize>() + target + HEAD_SPARE_BYTES];
-        let mut call = call.proceed();
+    /// `call` has only the host and the length of `body` among its headers. `ureq_proto` dumps what
+    /// it writes to the trace log, so it is not shown the others, which hold keys.
+    pub fn new<'a>(
+        call: Call<Prepare>,
+        headers: impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)>,
+        body: Bytes,
+    ) -> io::Result<Self> {
+        let target = call.uri().path_and_query().map_or(0, |target| target.as_str().len());
+        let (mut call, mut head) = (call.proceed(), vec![0; target + HEAD_BYTES_BEYOND_TARGET]);
         let written = call.write(&mut head).map_err(io::Error::other)?;
-        head.truncate(written);
+        head.truncate(written - LINE_END.len());
+        for (name, value) in headers {
+            for part in [name.as_str().as_bytes(), b": ", value.as_bytes(), LINE_END] {
+                head.extend_from_slice(part);
+            }
+        }
+        head.extend_from_slice(LINE_END);
+
         let reader = match call.proceed().map_err(io::Error::other)? {
             Some(SendRequestResult::RecvResponse(call)) => Some(call),
             Some(SendRequestResult::SendBody(mut call)) => {
@@ -67,7 +75,7 @@ impl Encoded {
             }
             Some(SendRequestResult::Await100(_)) | None => None,
         };
-        let reader = reader.ok_or_else(|| io::Error::other("its headers are not supported"))?;
+        let reader = reader.ok_or_else(|| io::Error::other("its host is too long"))?;
         Ok(Self { head: head.into(), body, reader: Box::new(reader) })
     }
 }

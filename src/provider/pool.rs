@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use reqwest::header::{CONTENT_LENGTH, HOST, HeaderMap, PROXY_AUTHORIZATION};
+use reqwest::header::{
+    CONTENT_LENGTH, HOST, HeaderMap, HeaderValue, PROXY_AUTHORIZATION, TRANSFER_ENCODING,
+};
 use reqwest::{Method, StatusCode, Url};
 use ureq_proto::client::Call;
 use ureq_proto::http;
@@ -28,6 +30,7 @@ const IDLE_MAX: Duration = Duration::from_secs(50);
 pub struct Pool {
     pub base: Url,
     dialer: Dialer,
+    host: HeaderValue,
     headers: HeaderMap,
     /// The latest last. `None` while no task is there to close the stale ones.
     idle: Mutex<Option<VecDeque<(Connection, Instant)>>>,
@@ -37,12 +40,15 @@ impl Pool {
     /// `headers` go with every request.
     pub fn new(base: &Url, mut headers: HeaderMap) -> Result<Arc<Self>, SetupError> {
         let dialer = Dialer::new(base)?;
-        let host = base.authority().try_into().map_err(|_| SetupError::MalformedUrl)?;
-        headers.entry(HOST).or_insert(host);
+        let host = headers.remove(HOST).or_else(|| base.authority().try_into().ok());
+        let host = host.ok_or(SetupError::MalformedUrl)?;
+        // Only the request itself can say where its body ends.
+        headers.remove(CONTENT_LENGTH);
+        headers.remove(TRANSFER_ENCODING);
         if let Some(credentials) = dialer.forwarding_proxy().and_then(|proxy| proxy.basic_auth()) {
             headers.insert(PROXY_AUTHORIZATION, credentials.clone());
         }
-        Ok(Arc::new(Self { base: base.clone(), dialer, headers, idle: Mutex::default() }))
+        Ok(Arc::new(Self { base: base.clone(), dialer, host, headers, idle: Mutex::default() }))
     }
 
     /// Follows no redirect, which would carry the prompt and the key to another host.
@@ -62,15 +68,15 @@ impl Pool {
     fn encode(&self, Request { url, headers, body }: Request) -> io::Result<Encoded> {
         let mut request = http::Request::new(());
         *request.uri_mut() = String::from(url).try_into().map_err(io::Error::other)?;
-        *request.headers_mut() = self.headers.clone();
-        request.headers_mut().extend(headers);
+        request.headers_mut().insert(HOST, self.host.clone());
         if let Some(body) = &body {
             *request.method_mut() = Method::POST;
             request.headers_mut().insert(CONTENT_LENGTH, body.len().into());
         }
         let mut call = Call::new(request).map_err(io::Error::other)?;
         call.absolute_form(self.dialer.forwarding_proxy().is_some());
-        Encoded::new(call, body.unwrap_or_default())
+        let fixed = self.headers.iter().filter(|(name, _)| !headers.contains_key(*name));
+        Encoded::new(call, fixed.chain(&headers), body.unwrap_or_default())
     }
 
     fn take_idle(&self) -> Option<Connection> {

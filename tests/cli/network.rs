@@ -65,12 +65,12 @@ fn a_proxy_tunnels_https_and_forwards_http() {
 }
 
 #[test]
-fn the_most_talkative_log_shows_nothing_that_is_sent() {
+fn the_most_talkative_log_shows_no_key_and_no_reply() {
     let mut rig = Rig::embedded();
     rig.write_prompts(&["a"]);
     rig.set("PROMPTMILL_LOG", "trace");
     let log = rig.run("run prompts.jsonl").exits(0).stderr.clone();
     assert!(log.contains("TRACE"), "{log}");
     // A dump would come in short rows, which cut the key up.
-    assert!(!log.contains("POST") && !log.contains(KEY), "{log}");
+    assert!(!log.contains("HTTP/1.1") && !log.contains(KEY), "{log}");
 }
