@@ -186,12 +186,13 @@ impl Engine {
     }
 
     /// Where writes are dear, reading first is cheaper than losing to what others wrote meanwhile.
+    /// A dead letter may be news of a later revision, in which a stale one would find nothing to do.
     async fn advance_afresh(
         self: &Arc<Self>,
         tracked: &Arc<Tracked>,
         cause: &Cause,
     ) -> Result<Arc<Job>> {
-        if !self.setup.tuning.write_spacing.is_zero() {
+        if !self.setup.tuning.write_spacing.is_zero() || !cause.redriven.is_empty() {
             self.refresh(&[tracked]).await?;
         }
         self.advance(tracked, cause).await

@@ -68,7 +68,6 @@ impl Engine {
         tracked: &Arc<Tracked>,
         dead: ChunkRef,
     ) -> Result<bool> {
-        self.refresh(&[tracked]).await?;
         self.report_redriven(tracked, dead).await?;
         let job = tracked.job()?;
         if matches!(job.state, State::Halted(_)) {
@@ -76,11 +75,10 @@ impl Engine {
         }
         Ok(match job.open.get(dead.index) {
             Some(ticket) => ticket.generation > dead.generation,
-            None => !self
-                .failed_among(&job, vec![dead.index])
-                .await?
-                .iter()
-                .any(|(chunk, _)| *chunk == dead),
+            None => {
+                let chunk = self.records.value(&keys::chunk(job.nonce, dead.index)).await?;
+                !chunk.is_some_and(|it| it.generation == dead.generation && it.failure().is_some())
+            }
         })
     }
 }
