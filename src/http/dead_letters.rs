@@ -1,11 +1,12 @@
 //! The dead-letter queue, for admins.
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{FromRequestParts, State};
+use axum::http::request::Parts;
 use utoipa_axum::routes;
 
 use super::auth::Admin;
-use super::error::Reply;
+use super::error::{ApiError, Reply};
 use super::extract::{Fields, Query};
 use super::{App, Routes};
 use crate::engine::{DeadLetterAction, DeadLetterFilter, DeadLetterReport};
@@ -30,9 +31,20 @@ async fn dead_letters(
 }
 
 /// The filter belongs in the body. One in the URL is refused, since ignoring it would act on all.
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NoQuery {}
+struct NoQuery;
+
+impl FromRequestParts<App> for NoQuery {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
+        match parts.uri.query() {
+            None | Some("") => Ok(Self),
+            Some(query) => Err(ApiError::invalid(format!(
+                "this route takes no query, and got `{query:.100}`; put the filter in the JSON body"
+            ))),
+        }
+    }
+}
 
 /// Run dead letters' chunks again
 #[utoipa::path(
@@ -44,7 +56,7 @@ struct NoQuery {}
 async fn redrive(
     State(app): State<App>,
     _: Admin,
-    _: Query<NoQuery>,
+    _: NoQuery,
     Fields(filter): Fields<DeadLetterFilter>,
 ) -> Reply<DeadLetterReport> {
     Ok(Json(app.engine.dead_letters(&filter, DeadLetterAction::Redrive).await?))
@@ -60,7 +72,7 @@ async fn redrive(
 async fn purge(
     State(app): State<App>,
     _: Admin,
-    _: Query<NoQuery>,
+    _: NoQuery,
     Fields(filter): Fields<DeadLetterFilter>,
 ) -> Reply<DeadLetterReport> {
     Ok(Json(app.engine.dead_letters(&filter, DeadLetterAction::Purge).await?))

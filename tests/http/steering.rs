@@ -173,6 +173,8 @@ fn an_empty_query_value_counts_as_absent(rig: Rig) {
     let page = server.get(&format!("{job}/results?order=&after=&limit="));
     assert_eq!(column(&page["results"], "output"), json!(["a"]));
     server.call("GET /jobs?state==").refuses(400, "state");
+    // Here it would act on every letter.
+    server.call("POST /dlq/purge?code=").refuses(400, "JSON body");
 }
 
 fn steering_a_job_that_has_succeeded_answers_with_its_result(rig: Rig) {
