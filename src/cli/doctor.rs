@@ -40,12 +40,11 @@ impl Check {
 }
 
 pub async fn examine(settings: &Settings, reporter: &Reporter) -> Result<Exit, Stop> {
-    let checks = match (&settings.url, settings.ports().await) {
-        (Some(_), _) => {
+    let checks = match settings.url {
+        Some(_) => {
             vec![Check::new("server", try_server(settings).await.map_err(|stop| stop.message))]
         }
-        (None, Ok(ports)) => try_back_end(settings, &ports).await,
-        (None, Err(error)) => vec![Check::new("back end", Err(error))],
+        None => try_back_end(settings).await,
     };
     let report = Report { checks };
     let row = |check: &Check| {
@@ -60,7 +59,11 @@ async fn try_server(settings: &Settings) -> Result<String, Stop> {
     Ok("it answers, and lists jobs".into())
 }
 
-async fn try_back_end(settings: &Settings, ports: &Ports) -> Vec<Check> {
+async fn try_back_end(settings: &Settings) -> Vec<Check> {
+    let ports = &match settings.ports().await {
+        Ok(ports) => ports,
+        Err(error) => return vec![Check::new("back end", Err(error))],
+    };
     let (engine, token) = (settings.engine_on(ports), Dice::default().bits());
     let depths = engine.queue_depths().await.map(|depths| {
         depths

@@ -166,5 +166,6 @@ fn commands_that_need_the_back_end_say_so(mut rig: Rig) {
     for words in ["keys create --tenant a", "tenants show a", "worker"] {
         rig.run(words).exits(2).says("without PROMPTMILL_URL");
     }
+    rig.run("doctor").exits(1);
     assert!(!rig.path("data").exists());
 }
