@@ -1,22 +1,16 @@
-//! Looking at jobs and steering them.
+//! Looking at one job, and steering it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use super::board::Tracked;
 use super::submit::budget;
-use super::{DeadLetterAction, DeadLetterFilter, Engine, Error, JobState, JobView, Result, view};
+use super::{DeadLetterAction, DeadLetterFilter, Engine, Error, JobView, Result};
 use crate::domain::{Command, Failure, Job, JobId, State, Terms, code};
 use crate::records::{Versioned, keys};
-
-const PAGE: usize = 50;
-const PAGE_MAX: usize = 1000;
-
-/// A page ends here even if a filter has left it short, so that no request reads every job.
-const LISTINGS_READ_MAX: usize = 5000;
 
 /// Whose jobs a caller may see. Another tenant's job is not found.
 #[derive(Clone, Copy, Debug)]
@@ -32,24 +26,6 @@ impl<'a> Scope<'a> {
             Self::Everyone => None,
         }
     }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct JobFilter {
-    pub state: Option<JobState>,
-    pub user_id: Option<String>,
-    /// The `next` of the page before.
-    pub after: Option<String>,
-    /// 50 by default, and at most 1,000.
-    pub limit: Option<usize>,
-}
-
-/// Newest first. A filtered page may be short and still have a `next`.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct JobList {
-    pub jobs: Vec<JobView>,
-    pub next: Option<String>,
 }
 
 /// What to change as a job is resumed.
@@ -103,44 +79,6 @@ impl Engine {
         let at_rest = tracked.until(|standing| !standing.is_active());
         tokio::time::timeout(patience, at_rest).await.ok();
         self.describe(&*tracked.job()?).await
-    }
-
-    pub async fn jobs(&self, scope: Scope<'_>, filter: &JobFilter) -> Result<JobList> {
-        let limit = filter.limit.unwrap_or(PAGE).clamp(1, PAGE_MAX);
-        let mut after = filter.after.clone().unwrap_or_default();
-        if !(after.is_empty() || keys::is_listing_place(&after)) {
-            return Err(Error::Invalid(
-                "`after` is not a cursor; pass the `next` of the page before".into(),
-            ));
-        }
-        let (shelf, mut jobs, batch) =
-            (keys::listings(scope.tenant()), Vec::new(), limit.max(PAGE) + 1);
-        for _ in 0..LISTINGS_READ_MAX / batch {
-            let mut listed = self.records.list(&shelf, &after, batch).await?;
-            let end = listed.get(batch - 1).map(|(place, _)| place.clone());
-            listed.retain(|(_, listing)| {
-                filter.user_id.is_none() || filter.user_id == listing.user_id
-            });
-            let found = self
-                .records
-                .values(listed.iter().map(|(_, listing)| keys::job(listing.job)).collect())
-                .await?;
-            let matches = |job: &Job| {
-                scope.tenant().is_none_or(|tenant| tenant == job.origin.tenant)
-                    && filter.state.is_none_or(|state| state == view::state(job))
-            };
-            for ((place, _), job) in listed.into_iter().zip(found) {
-                let Some(job) = job.filter(matches) else { continue };
-                if jobs.len() == limit {
-                    return Ok(JobList { jobs, next: Some(after) });
-                }
-                jobs.push(self.view(&job));
-                after = place;
-            }
-            let Some(end) = end else { return Ok(JobList { jobs, next: None }) };
-            after = end;
-        }
-        Ok(JobList { jobs, next: Some(after) })
     }
 
     /// Calls in flight stop as soon as their workers notice. Answers that are paid for stay.

@@ -6,6 +6,7 @@
 
 mod access;
 mod advance;
+mod answers;
 mod batch;
 mod board;
 mod control;
@@ -17,10 +18,12 @@ mod forecast;
 mod form;
 mod library;
 mod limiter;
+mod listing;
 mod liveness;
 mod metrics;
 mod notices;
 mod overview;
+mod policy;
 mod purge;
 mod reduce;
 mod schema;
@@ -47,22 +50,23 @@ pub use self::batch::{
     INPUT_PURPOSE, NewBatch,
 };
 use self::board::Board;
-pub use self::control::{JobFilter, JobList, ResumeRequest, RetryRequest, Scope};
+pub use self::control::{ResumeRequest, RetryRequest, Scope};
 pub use self::dead_letters::*;
 pub use self::delivery::{Cursor, Delta, Order, ResultPage, Update, Updates};
 pub use self::error::{Error, Result};
 pub use self::forecast::Forecast;
 use self::library::Library;
 use self::limiter::Limiter;
+pub use self::listing::{JobFilter, JobList};
 use self::liveness::Liveness;
 use self::metrics::Metrics;
 pub use self::overview::{Overview, QueueDepth, QuotaView};
+use self::policy::Policies;
+pub use self::policy::check_tenant_name;
 pub use self::setup::{Setup, Tuning};
 pub use self::submit::{
     Estimate, JobOrder, JobRequest, Prepared, Repeat, Submitted, budget, readable,
 };
-use self::tenancy::Policies;
-pub use self::tenancy::check_tenant_name;
 pub use self::uploads::{UploadReader, UploadView, check_upload_size};
 pub use self::upstream::{Upstream, Upstreams};
 pub use self::view::*;

@@ -41,6 +41,12 @@ pub struct QuotaView {
 }
 
 impl Engine {
+    /// Fails if the store cannot be read.
+    pub async fn check_health(&self) -> Result<()> {
+        self.records.list(&keys::api_keys(), "", 1).await?;
+        Ok(())
+    }
+
     pub async fn overview(&self) -> Result<Overview> {
         let (queues, quotas) = futures::try_join!(self.queue_depths(), self.quotas_in_use())?;
         Ok(Overview { queues, quotas })
@@ -58,13 +64,8 @@ impl Engine {
     }
 
     async fn quotas_in_use(&self) -> Result<Vec<QuotaView>> {
-        let listed = self.records.list(&keys::listings(None), "", RECENT_JOBS).await?;
-        let jobs = self
-            .records
-            .values(listed.iter().map(|(_, listing)| keys::job(listing.job)).collect())
-            .await?;
         let mut models = BTreeSet::new();
-        for job in jobs.into_iter().flatten() {
+        for job in self.jobs_on(&keys::listings(None), "", RECENT_JOBS).await? {
             match self.brief(&job).await {
                 Ok(brief) => drop(models.insert((brief.spec.provider.clone(), job.terms.model))),
                 Err(error) => Error::unless_gone(error)?,

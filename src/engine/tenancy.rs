@@ -2,13 +2,11 @@
 //!
 //! Both change in the same commit as the job, so they never disagree with it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
 
 use super::advance::Cause;
 use super::{Engine, Error, Result};
@@ -16,12 +14,6 @@ use crate::domain::{Allowance, Context, Digest, Job, Line, Policy, Spending, Tim
 use crate::ports::{Expect, Write};
 use crate::records::keys::Address;
 use crate::records::{Records, Storable, Versioned, keys, still};
-
-/// How soon a change to a policy takes hold in other processes.
-const POLICY_FRESH_FOR: Duration = Duration::from_secs(1);
-
-#[derive(Default)]
-pub struct Policies(Mutex<BTreeMap<String, (Timestamp, Arc<Policy>)>>);
 
 /// The shared records as one advance has read them.
 pub struct Books {
@@ -63,17 +55,6 @@ impl Books {
     }
 }
 
-pub fn check_tenant_name(name: &str) -> Result<()> {
-    if (1..=64).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-    {
-        return Ok(());
-    }
-    Err(Error::Invalid(format!(
-        "`{name}` cannot name a tenant; use up to 64 letters, digits, `-`, `_` and `.`"
-    )))
-}
-
 fn line_of(job: &Job) -> Digest {
     Digest::of(&(&job.origin.tenant, &job.origin.user_id))
 }
@@ -83,35 +64,6 @@ fn stands_in_line(job: &Job) -> bool {
 }
 
 impl Engine {
-    pub async fn policy(&self, tenant: &str) -> Result<Arc<Policy>> {
-        let now = self.clock.now();
-        if let Some((read_at, policy)) = self.policies.0.lock().get(tenant)
-            && now.since(*read_at) < POLICY_FRESH_FOR
-        {
-            return Ok(policy.clone());
-        }
-        let policy =
-            Arc::new(self.records.value(&keys::policies().at(tenant)).await?.unwrap_or_default());
-        self.policies.0.lock().insert(tenant.to_owned(), (now, Arc::clone(&policy)));
-        Ok(policy)
-    }
-
-    pub async fn change_policy(
-        &self,
-        tenant: &str,
-        change: impl Fn(&mut Policy),
-    ) -> Result<Policy> {
-        loop {
-            let seen = self.records.get(&keys::policies().at(tenant)).await?;
-            let mut policy = seen.as_ref().map(|seen| seen.value.clone()).unwrap_or_default();
-            change(&mut policy);
-            if self.records.put(keys::policies().at(tenant), &policy, still(seen.as_ref())).await? {
-                self.policies.0.lock().remove(tenant);
-                return Ok(policy);
-            }
-        }
-    }
-
     /// Without a tenant budget, a running job is not counted until it ends or pauses.
     pub async fn tenant_spending(&self, tenant: &str) -> Result<Spending> {
         Ok(self.records.value(&keys::account(tenant)).await?.unwrap_or_default())

@@ -30,8 +30,9 @@ pub use self::error::ErrorBody;
 pub use self::openai::refuse_itself_as_provider;
 pub use self::origins::{BadOrigin, Origins};
 pub use self::runs::RunRequest;
-pub use self::uploads::{NewUpload, Presigner};
+pub use self::uploads::NewUpload;
 use crate::engine::Engine;
+use crate::ports::Presigner;
 
 /// The default suits a server that anyone can reach.
 #[derive(Clone, Default)]

@@ -17,7 +17,6 @@ use super::extract::{Fields, header};
 use super::{App, Routes};
 use crate::domain::FileId;
 use crate::engine::{Caller, Error, UploadView, check_upload_size};
-pub use crate::ports::Presigner;
 use crate::records::{Right, whole_blob};
 
 const URL_LASTS: Duration = Duration::from_secs(3600);

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use promptmill::config::Settings;
 use promptmill::domain::Timestamp;
 use promptmill::engine::Engine;
-use promptmill::http::{Options, Presigner, router};
-use promptmill::ports::{Clock, Dice, PortResult, Ports};
+use promptmill::http::{Options, router};
+use promptmill::ports::{Clock, Dice, PortResult, Ports, Presigner};
 use serde_json::json;
 
 use crate::client::{Client, block_on, new_key, text};

@@ -146,12 +146,6 @@ impl Engine {
         };
         Ok(key.filter(|key| key.revoked_at.is_none()))
     }
-
-    /// Fails if the store cannot be read.
-    pub async fn check_health(&self) -> Result<()> {
-        self.records.list(&keys::api_keys(), "", 1).await?;
-        Ok(())
-    }
 }
 
 fn is_fresh(read_at: Timestamp, now: Timestamp) -> bool {

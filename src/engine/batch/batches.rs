@@ -100,9 +100,7 @@ impl Engine {
         after: &str,
         limit: usize,
     ) -> Result<Vec<Job>> {
-        let listed = self.records.list(&keys::batches(tenant), after, limit).await?;
-        let addresses = listed.iter().map(|(_, listing)| keys::job(listing.job)).collect();
-        Ok(self.records.values(addresses).await?.into_iter().flatten().collect())
+        self.jobs_on(&keys::batches(tenant), after, limit).await
     }
 
     pub(super) async fn batch_job(&self, tenant: &str, id: JobId) -> Result<Job> {

@@ -2,8 +2,8 @@
 
 use super::ResultPage;
 use crate::domain::{Job, JobId, State};
+use crate::engine::answers::batches;
 use crate::engine::batch::readable;
-use crate::engine::reduce::batches;
 use crate::engine::{Engine, Error, JobResult, JobView, Result, ResultView, Scope};
 use crate::records::SourceSpan;
 
