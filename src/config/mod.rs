@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub use self::providers::ProviderSettings;
-pub use self::wiring::Storage;
+pub(crate) use self::providers::ProviderSettings;
+pub(crate) use self::wiring::Storage;
 
-pub const SETTINGS_FILE: &str = "promptmill.toml";
+pub(crate) const SETTINGS_FILE: &str = "promptmill.toml";
 
 /// What `promptmill.toml` and the `PROMPTMILL_*` variables say.
 #[derive(Clone, Debug, Deserialize)]

@@ -28,7 +28,7 @@ impl Settings {
         self.engine_with(ports, &variable)
     }
 
-    pub fn engine_with(&self, ports: &Ports, variables: Variables) -> Arc<Engine> {
+    pub(crate) fn engine_with(&self, ports: &Ports, variables: Variables) -> Arc<Engine> {
         let setup = Setup {
             upstreams: self.upstreams(variables),
             default_provider: self.provider.clone(),
@@ -66,7 +66,7 @@ impl Settings {
     }
 
     /// Creates whatever the back end lacks.
-    pub async fn provision(&self) -> PortResult<()> {
+    pub(crate) async fn provision(&self) -> PortResult<()> {
         match self.backend {
             #[cfg(feature = "aws")]
             Backend::Aws => {
@@ -80,7 +80,7 @@ impl Settings {
         }
     }
 
-    pub fn all_queues(&self) -> Vec<String> {
+    pub(crate) fn all_queues(&self) -> Vec<String> {
         let mut queues = QUEUES.map(String::from).to_vec();
         for queue in &self.queues {
             if !queues.contains(queue) {

@@ -14,8 +14,7 @@ macro_rules! hex_id {
 
         impl $name {
             /// Keeps as many of the bits as the name has digits for.
-            #[doc(hidden)]
-            pub fn from_bits(bits: $int) -> Self {
+            pub(crate) fn from_bits(bits: $int) -> Self {
                 Self(bits >> (<$int>::BITS - 4 * $digits))
             }
         }
@@ -124,7 +123,7 @@ impl From<Digest> for KeyId {
 }
 
 /// The bits of an id that sorts by age: such ids page as a list, and share pages of an index.
-pub fn in_order_of_age(made_at: super::Timestamp, random: u64) -> u128 {
+pub(crate) fn in_order_of_age(made_at: super::Timestamp, random: u64) -> u128 {
     u128::from(made_at.0) << 84 | u128::from(random) << 20
 }
 

@@ -23,7 +23,7 @@ impl Money {
     }
 
     /// How many of `each` this pays for.
-    pub fn buys(self, each: Self) -> u64 {
+    pub(crate) fn buys(self, each: Self) -> u64 {
         self.0.checked_div(each.0).unwrap_or(u64::MAX)
     }
 }
@@ -85,7 +85,7 @@ pub struct Price {
 
 #[doc(hidden)]
 impl Price {
-    pub fn is_valid(self) -> bool {
+    pub(crate) fn is_valid(self) -> bool {
         Money::from_usd(self.input).and(Money::from_usd(self.output)).is_some()
     }
 

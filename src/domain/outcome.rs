@@ -79,7 +79,7 @@ impl fmt::Display for Failure {
 }
 
 /// The innermost error says what happened; the outer ones only name layers.
-pub fn root_cause(error: &dyn std::error::Error) -> String {
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 

@@ -58,11 +58,11 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn is_batch(&self) -> bool {
+    pub(crate) fn is_batch(&self) -> bool {
         !self.batch_models.is_empty()
     }
 
-    pub fn price_of(&self, model: &str) -> Option<Price> {
+    pub(crate) fn price_of(&self, model: &str) -> Option<Price> {
         self.price.map(|dearest| self.batch_models.get(model).copied().flatten().unwrap_or(dearest))
     }
 }
@@ -78,10 +78,10 @@ pub enum Reuse {
 
 /// The built-in queues. Any other queue ranks as `default`.
 pub const QUEUES: [&str; 3] = ["high", DEFAULT_QUEUE, "low"];
-pub const DEFAULT_QUEUE: &str = "default";
+pub(crate) const DEFAULT_QUEUE: &str = "default";
 
 /// A queue's share of whatever is scarce: `high` goes first, and `low` still moves.
-pub fn queue_weight(queue: &str) -> u32 {
+pub(crate) fn queue_weight(queue: &str) -> u32 {
     match queue {
         "high" => 16,
         "low" => 1,

@@ -27,10 +27,10 @@ pub struct Line {
 }
 
 impl Line {
-    pub const JOBS_MAX: usize = 5_000;
+    pub(crate) const JOBS_MAX: usize = 5_000;
 
     /// A job that is not in the line counts as joining its end.
-    pub fn ahead_of(&self, job: JobId) -> usize {
+    pub(crate) fn ahead_of(&self, job: JobId) -> usize {
         self.jobs.iter().position(|other| *other == job).unwrap_or(self.jobs.len())
     }
 }

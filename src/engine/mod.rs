@@ -44,32 +44,36 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use tokio_util::task::TaskTracker;
 
 use self::access::Keyring;
-pub use self::access::{Caller, KeyView, TokenRequest, TokenView};
-pub use self::batch::{
-    BatchFileId, BatchId, BatchResponse, BatchResult, BatchView, FileFilter, FileView,
-    INPUT_PURPOSE, NewBatch,
+pub(crate) use self::access::{Caller, KeyView, TokenRequest, TokenView};
+pub use self::batch::BatchResponse;
+pub(crate) use self::batch::{
+    BatchFileId, BatchId, BatchResult, BatchView, FileFilter, FileView, INPUT_PURPOSE, NewBatch,
 };
 use self::board::Board;
 pub use self::control::{ResumeRequest, RetryRequest, Scope};
-pub use self::dead_letters::*;
-pub use self::delivery::{Cursor, Delta, Order, ResultPage, Update, Updates};
+pub use self::dead_letters::{DeadLetterAction, DeadLetterFilter};
+pub(crate) use self::dead_letters::{DeadLetterGroup, DeadLetterReport};
+pub use self::delivery::{Cursor, Order, Update};
+pub(crate) use self::delivery::{Delta, ResultPage, Updates};
 pub use self::error::{Error, Result};
-pub use self::forecast::Forecast;
+pub(crate) use self::forecast::Forecast;
 use self::library::Library;
 use self::limiter::Limiter;
-pub use self::listing::{JobFilter, JobList};
+pub(crate) use self::listing::{JobFilter, JobList};
 use self::liveness::Liveness;
 use self::metrics::Metrics;
-pub use self::overview::{Overview, QueueDepth, QuotaView};
+pub(crate) use self::overview::{Overview, QueueDepth};
 use self::policy::Policies;
-pub use self::policy::check_tenant_name;
+pub(crate) use self::policy::check_tenant_name;
 pub use self::setup::{Setup, Tuning};
-pub use self::submit::{
-    Estimate, JobOrder, JobRequest, Prepared, Repeat, Submitted, budget, readable,
+pub(crate) use self::submit::{Estimate, JobOrder, Prepared, Submitted, budget, readable};
+pub use self::submit::{JobRequest, Repeat};
+pub(crate) use self::uploads::{UploadView, check_upload_size};
+pub use self::upstream::Upstream;
+pub(crate) use self::upstream::Upstreams;
+pub use self::view::{
+    CountedError, JobResult, JobState, JobUsage, JobView, Progress, ResultStatus, ResultView, Step,
 };
-pub use self::uploads::{UploadReader, UploadView, check_upload_size};
-pub use self::upstream::{Upstream, Upstreams};
-pub use self::view::*;
 pub use self::worker::{Worker, WorkerOptions};
 use crate::ports::{Clock, Dice, Ports};
 use crate::records::{Mail, Records};
@@ -122,7 +126,7 @@ impl Engine {
 
     /// Writes out what this process still has to tell the others. Call it before exiting: nothing
     /// is lost otherwise, but some messages would be sent twice.
-    pub async fn flush(self: &Arc<Self>) {
+    pub(crate) async fn flush(self: &Arc<Self>) {
         self.errands.close();
         futures::join!(self.flush_advances(), self.limiter.flush(), self.errands.wait());
     }

@@ -42,7 +42,7 @@ pub struct QuotaView {
 
 impl Engine {
     /// Fails if the store cannot be read.
-    pub async fn check_health(&self) -> Result<()> {
+    pub(crate) async fn check_health(&self) -> Result<()> {
         self.records.list(&keys::api_keys(), "", 1).await?;
         Ok(())
     }
@@ -52,7 +52,7 @@ impl Engine {
         Ok(Overview { queues, quotas })
     }
 
-    pub async fn queue_depths(&self) -> Result<Vec<QueueDepth>> {
+    pub(crate) async fn queue_depths(&self) -> Result<Vec<QueueDepth>> {
         let mut depths = Vec::new();
         for name in self.setup.queues.iter().map(String::as_str).chain([DEAD_LETTER_QUEUE]) {
             depths.push(async move {
@@ -91,7 +91,7 @@ impl Engine {
         Ok(quotas)
     }
 
-    pub async fn chunk_map(&self, scope: Scope<'_>, id: JobId) -> Result<ChunkMap> {
+    pub(crate) async fn chunk_map(&self, scope: Scope<'_>, id: JobId) -> Result<ChunkMap> {
         Ok(self.read(scope, id).await?.value.chunk_map())
     }
 }

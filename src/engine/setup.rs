@@ -65,7 +65,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn check_queue(&self, queue: &str) -> Result<()> {
+    pub(crate) fn check_queue(&self, queue: &str) -> Result<()> {
         if self.queues.iter().any(|known| known == queue) {
             return Ok(());
         }

@@ -87,7 +87,7 @@ impl Engine {
     }
 
     /// Pauses a job whose `run` is ending, unless another has taken it over.
-    pub async fn abandon(self: &Arc<Self>, id: JobId) -> Result<()> {
+    pub(crate) async fn abandon(self: &Arc<Self>, id: JobId) -> Result<()> {
         let tracked = self.find(super::Scope::Everyone, id).await?;
         let job = tracked.job()?;
         if !job.is_active() || job.runner.is_some_and(|runner| runner != self.liveness.me) {

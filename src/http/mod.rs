@@ -26,11 +26,11 @@ use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 
 use self::error::ApiError;
-pub use self::error::ErrorBody;
-pub use self::openai::refuse_itself_as_provider;
-pub use self::origins::{BadOrigin, Origins};
-pub use self::runs::RunRequest;
-pub use self::uploads::NewUpload;
+pub(crate) use self::error::ErrorBody;
+pub(crate) use self::openai::refuse_itself_as_provider;
+pub(crate) use self::origins::Origins;
+pub(crate) use self::runs::RunRequest;
+pub(crate) use self::uploads::NewUpload;
 use crate::engine::Engine;
 use crate::ports::Presigner;
 
@@ -99,6 +99,6 @@ pub fn router(engine: Arc<Engine>, options: Options) -> Router {
 }
 
 /// Only `/metrics`, for a worker.
-pub fn metrics_router(engine: Arc<Engine>, options: Options) -> Router {
+pub(crate) fn metrics_router(engine: Arc<Engine>, options: Options) -> Router {
     Router::from(operations::metrics_route()).with_state(Arc::new(Service { engine, options }))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::report::Report;
-pub use crate::domain::root_cause;
+pub(super) use crate::domain::root_cause;
 use crate::domain::{Failure, Outcome, code};
 
 pub enum Fault {

@@ -15,7 +15,7 @@ use sha2::Sha256;
 pub use self::guard::Guard;
 use crate::domain::{Timestamp, root_cause};
 
-pub const TIMEOUT: Duration = Duration::from_secs(15);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(15);
 const URL_BYTES_MAX: usize = 2048;
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +51,7 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
-    pub const SECRET_CHARS_MIN: usize = 32;
+    pub(crate) const SECRET_CHARS_MIN: usize = 32;
 
     pub fn new(secret: Option<&str>, guard: Guard) -> Self {
         let master =
@@ -59,7 +59,7 @@ impl Webhooks {
         Self { master, guard, client: OnceLock::new() }
     }
 
-    pub fn can_sign(&self) -> bool {
+    pub(crate) fn can_sign(&self) -> bool {
         self.master.is_some()
     }
 
@@ -69,7 +69,7 @@ impl Webhooks {
     }
 
     /// What the tenant gives to the library that verifies its webhooks.
-    pub fn secret_of(&self, tenant: &str) -> Result<String, Refusal> {
+    pub(crate) fn secret_of(&self, tenant: &str) -> Result<String, Refusal> {
         Ok(format!("whsec_{}", BASE64_STANDARD.encode(self.key_of(tenant)?)))
     }
 

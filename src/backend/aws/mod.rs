@@ -24,7 +24,7 @@ use self::store::Table;
 use crate::ports::{PortError, PortResult, Ports, Presigner};
 
 /// Names the bucket outright, which saves asking SQS for the account that the usual name includes.
-pub const BUCKET_VARIABLE: &str = "PROMPTMILL_BUCKET";
+pub(crate) const BUCKET_VARIABLE: &str = "PROMPTMILL_BUCKET";
 
 /// One deployment's table, queues and bucket, whether or not they exist yet.
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl Stack {
     }
 
     /// The port's name for one of this stack's queues.
-    pub fn queue_at<'a>(&self, arn: &'a str) -> PortResult<&'a str> {
+    pub(crate) fn queue_at<'a>(&self, arn: &'a str) -> PortResult<&'a str> {
         let prefix = self.queues.names.queue("");
         arn.rsplit(':').next().and_then(|name| name.strip_prefix(&prefix)).ok_or_else(|| {
             PortError::Unusable(format!(

@@ -42,7 +42,7 @@ struct Refusal {
 
 impl Stack {
     /// The stack's parameters, decrypted, by the last part of their names.
-    pub async fn parameters(&self) -> PortResult<BTreeMap<String, String>> {
+    pub(crate) async fn parameters(&self) -> PortResult<BTreeMap<String, String>> {
         let path = self.queues.names.parameters();
         let http = Client::builder().timeout(TIMEOUT).build();
         let http = http.map_err(|error| Resource::Parameters(&path).unaddressable(error))?;

@@ -78,7 +78,7 @@ fn queue(retention_seconds: u32) -> QueueAttributes {
 }
 
 /// Ends the names in S3's `account-regional` namespace, which no other account can take first.
-pub const ACCOUNT_REGIONAL_SUFFIX: &str = "-an";
+pub(crate) const ACCOUNT_REGIONAL_SUFFIX: &str = "-an";
 
 /// What is left of a bucket name's 63 characters beside the account and the longest region.
 const STACK_LENGTH_MAX: usize = 32;
@@ -112,7 +112,7 @@ impl Names {
     }
 
     /// The path in SSM Parameter Store below which provider keys lie.
-    pub fn parameters(&self) -> String {
+    pub(crate) fn parameters(&self) -> String {
         format!("/promptmill/{}", self.stack)
     }
 

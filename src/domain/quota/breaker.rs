@@ -53,7 +53,7 @@ impl Outage {
     }
 
     /// Takes the fleet's next probe for the caller.
-    pub fn take_probe(&mut self, now: Timestamp) {
+    pub(crate) fn take_probe(&mut self, now: Timestamp) {
         if now.since(self.next_probe) > UNWATCHED {
             self.since = now;
         }

@@ -36,17 +36,17 @@ pub struct Rates {
 }
 
 impl Rates {
-    pub fn is_unlimited(self) -> bool {
+    pub(crate) fn is_unlimited(self) -> bool {
         self == Self::default()
     }
 
-    pub fn tightest(self, other: Self) -> Self {
+    pub(crate) fn tightest(self, other: Self) -> Self {
         let lower = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
         Self { rpm: lower(self.rpm, other.rpm), tpm: lower(self.tpm, other.tpm) }
     }
 
     /// Why a request of this size could wait for ever, if it could.
-    pub fn never_fits(self, tokens: u64) -> Option<Failure> {
+    pub(crate) fn never_fits(self, tokens: u64) -> Option<Failure> {
         let tpm = self.tpm.filter(|tpm| *tpm < tokens)?;
         let message = format!(
             "the request needs about {tokens} tokens, but the limit is {tpm} tokens a minute; shorten the prompt, lower max_tokens or raise the limit"
@@ -92,7 +92,7 @@ pub struct Quota {
 }
 
 impl Quota {
-    pub fn advertised(&self) -> Rates {
+    pub(crate) fn advertised(&self) -> Rates {
         self.advertised
     }
 
@@ -113,11 +113,11 @@ impl Quota {
         }
     }
 
-    pub fn note_failed_probe(&mut self, failure: &Failure, now: Timestamp) {
+    pub(crate) fn note_failed_probe(&mut self, failure: &Failure, now: Timestamp) {
         self.outage = Some(Outage::after_failed_probe(self.outage.take(), failure.clone(), now));
     }
 
-    pub fn advertised_after(&self, hint: QuotaHint) -> Rates {
+    pub(crate) fn advertised_after(&self, hint: QuotaHint) -> Rates {
         let stated = |limit: Option<u64>| limit.filter(|limit| *limit > 0);
         Rates {
             rpm: stated(hint.requests_per_minute).or(self.advertised.rpm),
@@ -180,7 +180,7 @@ impl Quota {
     }
 
     /// Whether calls may start as they come, with no booking.
-    pub fn is_open(&self, configured: Rates, now: Timestamp) -> bool {
+    pub(crate) fn is_open(&self, configured: Rates, now: Timestamp) -> bool {
         let pace = self.pace(configured, now);
         pace.requests.or(pace.tokens).is_none() && self.held_until <= now && self.outage.is_none()
     }

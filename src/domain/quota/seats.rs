@@ -20,7 +20,7 @@ impl Seats {
         self.0.iter().map(|party| party.worker)
     }
 
-    pub fn evict(&mut self, worker: WorkerId) {
+    pub(crate) fn evict(&mut self, worker: WorkerId) {
         self.0.retain(|party| party.worker != worker);
     }
 

@@ -56,7 +56,11 @@ impl From<ApiKey> for KeyView {
 
 impl Engine {
     /// Returns the key itself, which cannot be had again.
-    pub async fn create_key(&self, tenant: &str, is_admin: bool) -> Result<(String, KeyView)> {
+    pub(crate) async fn create_key(
+        &self,
+        tenant: &str,
+        is_admin: bool,
+    ) -> Result<(String, KeyView)> {
         check_tenant_name(tenant)?;
         let (secret, is_first) = (new_secret(PREFIX)?, !self.has_keys().await?);
         let (tenant, created_at) = (tenant.to_owned(), self.clock.now());
@@ -69,7 +73,7 @@ impl Engine {
     }
 
     /// Takes a key's id, or the key itself.
-    pub async fn revoke_key(&self, named: &str) -> Result<KeyView> {
+    pub(crate) async fn revoke_key(&self, named: &str) -> Result<KeyView> {
         let id = named.parse().unwrap_or_else(|_| KeyId::from(hash(named)));
         let mut key = self.records.value(&keys::api_keys().at(id)).await?.ok_or_else(|| {
             Error::Invalid("no such key; `promptmill keys list` shows their ids".into())
@@ -101,7 +105,7 @@ impl Engine {
     }
 
     /// Whether a key was ever made.
-    pub async fn has_keys(&self) -> Result<bool> {
+    pub(crate) async fn has_keys(&self) -> Result<bool> {
         let (now, census) = (self.clock.now(), *self.keyring.census.lock());
         match census {
             Some(Census::SomeKey) => Ok(true),
@@ -116,7 +120,7 @@ impl Engine {
     }
 
     /// `None` if the key is unknown or revoked.
-    pub async fn holder_of(&self, secret: &str) -> Result<Option<Caller>> {
+    pub(crate) async fn holder_of(&self, secret: &str) -> Result<Option<Caller>> {
         let hash = hash(secret);
         let key = self.live_key(hash.into()).await?.filter(|key| key.hash == hash);
         Ok(key.map(|key| Caller {
@@ -127,7 +131,7 @@ impl Engine {
     }
 
     /// Whether one who was let in with this key, or with none, still would be.
-    pub async fn still_admits(&self, key: Option<KeyId>) -> Result<bool> {
+    pub(crate) async fn still_admits(&self, key: Option<KeyId>) -> Result<bool> {
         match key {
             Some(id) => Ok(self.live_key(id).await?.is_some()),
             None => Ok(!self.has_keys().await?),

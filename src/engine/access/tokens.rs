@@ -30,7 +30,7 @@ pub struct TokenView {
 }
 
 impl Engine {
-    pub async fn job_token(
+    pub(crate) async fn job_token(
         &self,
         caller: &Caller,
         id: JobId,
@@ -47,7 +47,12 @@ impl Engine {
         self.grant(&on_behalf, Right::ReadJob(id), Duration::from_secs(seconds.into())).await
     }
 
-    pub async fn grant(&self, by: &Caller, right: Right, lasts: Duration) -> Result<TokenView> {
+    pub(crate) async fn grant(
+        &self,
+        by: &Caller,
+        right: Right,
+        lasts: Duration,
+    ) -> Result<TokenView> {
         let (token, expires_at) = (new_secret(PREFIX)?, self.clock.now() + lasts);
         let grant = Grant { right, tenant: by.tenant.clone(), made_by: by.key, expires_at };
         self.records.put(keys::grant(hash(&token)), &grant, Expect::Anything).await?;
@@ -55,14 +60,14 @@ impl Engine {
     }
 
     /// `None` if the token is unknown or no longer holds.
-    pub async fn grant_of(&self, token: &str) -> Result<Option<Grant>> {
+    pub(crate) async fn grant_of(&self, token: &str) -> Result<Option<Grant>> {
         match self.records.value(&keys::grant(hash(token))).await? {
             Some(grant) if self.honours(&grant).await? => Ok(Some(grant)),
             _ => Ok(None),
         }
     }
 
-    pub async fn honours(&self, grant: &Grant) -> Result<bool> {
+    pub(crate) async fn honours(&self, grant: &Grant) -> Result<bool> {
         Ok(self.clock.now() < grant.expires_at && self.still_admits(grant.made_by).await?)
     }
 

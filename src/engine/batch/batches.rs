@@ -48,7 +48,7 @@ impl NewBatch {
 
 impl Engine {
     /// Does not read the file: if that is bad, the batch fails and says why.
-    pub async fn create_batch(
+    pub(crate) async fn create_batch(
         self: &Arc<Self>,
         tenant: &str,
         batch: &NewBatch,
@@ -73,7 +73,11 @@ impl Engine {
         self.view_batch(&self.batch_job(tenant, id.0).await?).await
     }
 
-    pub async fn cancel_batch(self: &Arc<Self>, tenant: &str, id: BatchId) -> Result<BatchView> {
+    pub(crate) async fn cancel_batch(
+        self: &Arc<Self>,
+        tenant: &str,
+        id: BatchId,
+    ) -> Result<BatchView> {
         self.batch_job(tenant, id.0).await?;
         self.cancel(Scope::Tenant(tenant), id.0).await?;
         self.batch(tenant, id).await

@@ -17,7 +17,11 @@ const RESULTS_AT_ONCE: usize = 256;
 type Content = BoxStream<'static, Result<Bytes>>;
 
 impl Engine {
-    pub async fn file_content(self: &Arc<Self>, tenant: &str, id: BatchFileId) -> Result<Content> {
+    pub(crate) async fn file_content(
+        self: &Arc<Self>,
+        tenant: &str,
+        id: BatchFileId,
+    ) -> Result<Content> {
         match id {
             BatchFileId::Input(file) => {
                 Ok(self.read_input(file, self.input_file(tenant, file).await?))

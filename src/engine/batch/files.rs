@@ -54,7 +54,7 @@ enum Direction {
 
 impl Engine {
     /// The file is not listed, and no batch can use it, until [`Engine::publish_file`].
-    pub async fn store_file(
+    pub(crate) async fn store_file(
         &self,
         tenant: &str,
         name: String,
@@ -64,7 +64,11 @@ impl Engine {
         Ok(self.fill_upload(tenant, id, content).await?.file_id)
     }
 
-    pub async fn publish_file(self: &Arc<Self>, tenant: &str, id: FileId) -> Result<FileView> {
+    pub(crate) async fn publish_file(
+        self: &Arc<Self>,
+        tenant: &str,
+        id: FileId,
+    ) -> Result<FileView> {
         self.records.put(keys::files(tenant).at(id), &FileListing, Expect::Anything).await?;
         self.file(tenant, BatchFileId::Input(id)).await
     }
@@ -147,7 +151,7 @@ impl Engine {
     }
 
     /// A batch's results stay with its job, until that expires or is deleted.
-    pub async fn delete_file(&self, tenant: &str, id: BatchFileId) -> Result<()> {
+    pub(crate) async fn delete_file(&self, tenant: &str, id: BatchFileId) -> Result<()> {
         match id {
             BatchFileId::Input(file) => self.delete_input(tenant, file).await,
             BatchFileId::Results { batch, part, .. } => {

@@ -8,7 +8,8 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use tokio_util::sync::CancellationToken;
 
-pub use self::report::{DeadLetterFilter, DeadLetterGroup, DeadLetterReport, DeadLetterView};
+use self::report::DeadLetterView;
+pub use self::report::{DeadLetterFilter, DeadLetterGroup, DeadLetterReport};
 use super::{Engine, Result};
 use crate::domain::{
     DeadLetter, Event, Failure, Job, Message, Settled, State, Task, Verdict, code,

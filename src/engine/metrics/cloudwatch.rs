@@ -7,7 +7,7 @@ use crate::engine::Engine;
 
 impl Engine {
     /// One log line for each series, with what has happened since the last call.
-    pub fn take_cloudwatch_lines(&self, stack: &str) -> Vec<String> {
+    pub(crate) fn take_cloudwatch_lines(&self, stack: &str) -> Vec<String> {
         let all = std::mem::take(&mut *self.metrics.0.lock());
         all.iter().map(|series| document(series, stack, self.clock.now().0).to_string()).collect()
     }

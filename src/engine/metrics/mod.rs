@@ -1,5 +1,6 @@
 //! What this process has done, in figures. Every label is a configured name or one of a fixed set.
 
+#[cfg(feature = "aws")]
 mod cloudwatch;
 mod prometheus;
 

@@ -7,7 +7,7 @@ const QUEUE_DEPTH: &str = "promptmill_queue_messages";
 
 impl Engine {
     /// This process's figures since it started, and the depth of each queue.
-    pub async fn prometheus_text(&self) -> Result<String> {
+    pub(crate) async fn prometheus_text(&self) -> Result<String> {
         let all = self.metrics.0.lock().clone();
         let mut lines = Vec::new();
         for metric in ALL {

@@ -10,7 +10,6 @@ use futures::{Stream, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::reading::UploadReader;
 use super::{Engine, Error, Result};
 use crate::domain::{FileId, Nonce, Timestamp, in_order_of_age};
 use crate::ports::{Durability, Expect};
@@ -52,7 +51,7 @@ pub fn check_upload_size(bytes: u64) -> Result<()> {
 
 impl Engine {
     /// The extension of `name` picks the format.
-    pub async fn begin_upload(&self, tenant: &str, name: String) -> Result<UploadView> {
+    pub(crate) async fn begin_upload(&self, tenant: &str, name: String) -> Result<UploadView> {
         if !(1..=NAME_BYTES_MAX).contains(&name.len()) {
             return Err(Error::Invalid(format!("give a `name` of 1 to {NAME_BYTES_MAX} bytes")));
         }
@@ -65,7 +64,7 @@ impl Engine {
     }
 
     /// Holds one part in memory at a time. A transfer that breaks off may be tried again.
-    pub async fn fill_upload(
+    pub(crate) async fn fill_upload(
         &self,
         tenant: &str,
         id: FileId,
@@ -117,7 +116,7 @@ impl Engine {
     }
 
     /// Jobs that have split it keep their own copy.
-    pub async fn delete_upload(&self, tenant: &str, id: FileId) -> Result<UploadView> {
+    pub(crate) async fn delete_upload(&self, tenant: &str, id: FileId) -> Result<UploadView> {
         let upload = self.find_upload(tenant, id).await?.value;
         self.discard_upload(id, tenant).await?;
         Ok(view(id, upload))

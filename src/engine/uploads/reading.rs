@@ -28,7 +28,7 @@ impl Read for UploadReader {
 
 impl Engine {
     /// `open` is given the upload's name and content, and must read nothing until it is iterated.
-    pub async fn prepare_upload<S>(
+    pub(crate) async fn prepare_upload<S>(
         &self,
         order: &JobOrder,
         id: FileId,
