@@ -3,6 +3,9 @@
 //! A refusal means that the provider's bucket is empty, so what it accepted between two refusals
 //! is its rate. The pace restarts just below that, and climbs, slowly at first, until the next
 //! refusal measures it again. It so follows a limit that moves, and forgets one that is gone.
+//!
+//! An overloaded provider also refuses a few calls at any pace. Each of those measures a little
+//! less, with no end, whereas a real limit is found in a few steps. So a long slide ends in a leap.
 
 use std::time::Duration;
 
@@ -29,8 +32,18 @@ const PRIOR_CALLS: f64 = 3.0;
 /// A longer gap between calls is a lack of work, which says nothing about the provider.
 const LULL: Duration = Duration::from_secs(1);
 
+/// A refusal after fewer accepted calls, or a fall by more, is part of a plunge and not of a slide.
+const SLIDE_CALLS_MIN: u64 = 4;
+const SLIDE_STEP_MAX: f64 = 1.1;
+
+/// Once the pace has slid down by the first factor, it goes up by the second.
+const SLIDE_MAX: f64 = 2.0;
+const LEAP: f64 = 6.0;
+
 const FIRST_GUESS_MIN: f64 = 1.0;
-const RATE_MIN: f64 = 1.0 / 60.0;
+
+/// The pace climbs by calls, so from any lower it would take minutes. `Retry-After` can hold it lower.
+const RATE_MIN: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Learned {
@@ -41,6 +54,8 @@ pub struct Learned {
     /// The seconds that were measured. `None` for a first guess.
     span: Option<f64>,
     has_plunged: bool,
+    /// By what factor the pace has come down in small steps.
+    slide: f64,
 }
 
 impl Learned {
@@ -51,6 +66,7 @@ impl Learned {
             booked: 0,
             span: None,
             has_plunged: false,
+            slide: 1.0,
         }
     }
 
@@ -94,7 +110,12 @@ impl Learned {
         // What follows a plunge at once is as doubtful.
         let has_plunged =
             measured < self.measured / 2.0 || (self.has_plunged && measured < self.measured);
-        Self { measured, since: booked_until, booked: 0, span: Some(span), has_plunged }
+        let step = if accepted < SLIDE_CALLS_MIN { 1.0 } else { self.measured / measured };
+        let (measured, slide) = match self.slide * step.min(SLIDE_STEP_MAX) {
+            SLIDE_MAX.. => (measured * LEAP, 1.0),
+            slide => (measured, slide.max(1.0)),
+        };
+        Self { measured, since: booked_until, booked: 0, span: Some(span), has_plunged, slide }
     }
 
     /// For refusals of calls that were let through before the measurement. A first guess is one
@@ -102,5 +123,7 @@ impl Learned {
     pub fn revise(&mut self, refusals: u64, accepted_rate: f64) {
         let change = self.span.map_or(accepted_rate.max(0.0), |span| -(refusals as f64) / span);
         self.measured = (self.measured + change).max(self.measured / 2.0).max(RATE_MIN);
+        // Refusals that come so close together speak of a real limit.
+        self.slide = 1.0;
     }
 }

@@ -6,7 +6,7 @@ use promptmill::domain::Rates;
 
 use super::{calls_in_the_next, count};
 use crate::audit::Call;
-use crate::world::{Config, RateLimit, RetryAfter, World, rows, simulate};
+use crate::world::{Config, RateLimit, RetryAfter, World, pass, rows, simulate, throttled};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Pace {
@@ -108,4 +108,34 @@ fn a_limit_is_followed_when_it_moves() {
             }
         });
     }
+}
+
+/// The share of its full speed that a job has in its fifth to eighth minutes. `is_refused` gets the
+/// seconds since the start, and a fraction at random.
+fn speed_left_by(is_refused: fn(u64, f64) -> bool) -> f64 {
+    let mut speed = 0.0;
+    simulate(Config::remote(), async |world| {
+        let (began, mut rng) =
+            (tokio::time::Instant::now(), fastrand::Rng::with_seed(world.within(0..1 << 32)));
+        world.main.lock().latency = 1500..2500;
+        world.main.lock().script = Box::new(move |_| {
+            is_refused(began.elapsed().as_secs(), rng.f64()).then(|| throttled(None))
+        });
+        world.workers(4, 16);
+        world.submit(rows("a", 4000).at_once(16)).await;
+        pass(240.0).await;
+        speed = count(&calls_in_the_next(world, 240.0).await, Call::is_answered) / 240.0 / 8.0;
+    });
+    println!("{:.1}% of full speed", speed * 100.0);
+    speed
+}
+
+#[test]
+fn refusals_that_no_pace_would_avoid_do_not_bring_a_job_to_a_halt() {
+    let speeds = [
+        speed_left_by(|_, chance| chance < 0.05),
+        speed_left_by(|_, chance| chance < 0.2),
+        speed_left_by(|seconds, _| seconds % 30 > 25),
+    ];
+    assert!(speeds[0] > 0.2 && speeds[1] > 0.03 && speeds[2] > 0.03, "{speeds:?}");
 }
