@@ -84,7 +84,9 @@ pub fn router(engine: Arc<Engine>, options: Options) -> Router {
         ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
     });
     if let Some(prefix) = path_prefix {
-        router = router.clone().nest(prefix, router);
+        // A nested `/` matches only the bare prefix, and Lambda gives it with a slash.
+        let page = dashboard::page_route();
+        router = router.clone().nest(prefix, router).route(&format!("{prefix}/"), page);
     }
     router = router
         .fallback(async || ApiError::not_found("no such route; /openapi.json lists them"))

@@ -17,6 +17,13 @@ fn a_key_is_needed_even_before_any_has_been_made() {
 }
 
 #[test]
+fn the_dashboard_is_at_the_root_of_the_stage() {
+    let rig = Rig::aws();
+    let page = InRole::start(&rig, "api").invoke(gateway_event("GET /", None, ""));
+    assert!(text(&page["body"]).contains("<title>promptmill"), "{page}");
+}
+
+#[test]
 fn an_unknown_handler_is_refused_by_name() {
     let rig = Rig::before_deployment();
     let function = Function::start(&rig, "bootstrap");

@@ -9,7 +9,8 @@ use aws_sdk_dynamodb::types::{
     AttributeDefinition, GlobalSecondaryIndex, KeySchemaElement, KeyType, Projection, TableStatus,
 };
 use aws_sdk_s3::types::{
-    BucketNamespace, CreateBucketConfiguration, PublicAccessBlockConfiguration,
+    BucketNamespace, CorsConfiguration, CorsRule, CreateBucketConfiguration,
+    PublicAccessBlockConfiguration,
 };
 use aws_sdk_sqs::operation::create_queue::CreateQueueError;
 
@@ -75,6 +76,22 @@ impl Stack {
             .build();
         let request = s3.put_public_access_block().bucket(name);
         let answer = request.public_access_block_configuration(private).send().await;
+        answer.map_err(|error| resource.failed(error))?;
+        self.let_browsers_upload(name).await
+    }
+
+    /// The signature in the URL decides who may, so any page can be let through.
+    async fn let_browsers_upload(&self, bucket: &str) -> PortResult<()> {
+        let (s3, resource) = (&self.bucket.client, Resource::Bucket(bucket));
+        match s3.get_bucket_cors().bucket(bucket).send().await {
+            Err(error) if error.code() == Some("NoSuchCORSConfiguration") => {}
+            rules => return rules.map(drop).map_err(|error| resource.failed(error)),
+        }
+        let rule = CorsRule::builder().allowed_methods("PUT").allowed_origins("*");
+        let rules = rule.allowed_headers("*").build();
+        let rules = rules.and_then(|rule| CorsConfiguration::builder().cors_rules(rule).build());
+        let rules = rules.map_err(|error| resource.unaddressable(error))?;
+        let answer = s3.put_bucket_cors().bucket(bucket).cors_configuration(rules).send().await;
         answer.map(drop).map_err(|error| resource.failed(error))
     }
 

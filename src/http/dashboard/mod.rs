@@ -1,12 +1,15 @@
 //! The dashboard: static files in the binary. All that it shows comes from the API, with a key.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use axum::Router;
+use axum::extract::State;
 use axum::response::IntoResponse;
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use reqwest::Url;
 use sha2::{Digest, Sha256};
 
 use super::App;
@@ -42,8 +45,7 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub fn router() -> Router<App> {
-    let page = Router::new().route("/", get(async || file("text/html; charset=utf-8", PAGE)));
-    ASSETS.into_iter().fold(page, |router, (path, text)| {
+    ASSETS.into_iter().fold(Router::new().route("/", page_route()), |router, (path, text)| {
         let kind = if path.ends_with(".css") {
             "text/css; charset=utf-8"
         } else {
@@ -53,10 +55,25 @@ pub fn router() -> Router<App> {
     })
 }
 
+pub fn page_route() -> MethodRouter<App> {
+    get(page)
+}
+
+async fn page(State(app): State<App>) -> impl IntoResponse {
+    let storage = upload_origin(&app).await.unwrap_or_default();
+    let policy = format!("{}; connect-src 'self' {storage}", *POLICY);
+    ([("content-security-policy", policy)], file("text/html; charset=utf-8", PAGE))
+}
+
+/// Where the page has to send a file, if not to this server.
+async fn upload_origin(app: &App) -> Option<String> {
+    let url = app.options.presigner.as_ref()?.put_url("any", Duration::from_secs(1)).await.ok()?;
+    Some(Url::parse(&url).ok()?.origin().ascii_serialization())
+}
+
 fn file(kind: &'static str, text: &'static str) -> impl IntoResponse {
     let headers = [
         ("content-type", kind),
-        ("content-security-policy", POLICY.as_str()),
         ("x-content-type-options", "nosniff"),
         ("cache-control", "no-cache"),
     ];

@@ -156,6 +156,9 @@ async fn the_bucket_is_private_and_named_for_its_account_and_region() {
         let acls = [block.block_public_acls, block.ignore_public_acls];
         let policies = [block.block_public_policy, block.restrict_public_buckets];
         assert_eq!([acls, policies], [[Some(true); 2]; 2]);
+
+        let request = s3.get_bucket_cors().bucket(format!("{name}-{ACCOUNT}-eu-west-1-an"));
+        assert_eq!(request.send().await.unwrap().cors_rules()[0].allowed_methods(), ["PUT"]);
     }
 }
 

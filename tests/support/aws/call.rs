@@ -91,6 +91,8 @@ fn s3_action(parts: &Parts) -> &'static str {
         ("GET", false) if has("list-type") => "ListObjectsV2",
         ("POST", false) if has("delete") => "DeleteObjects",
         ("PUT", false) if has("publicAccessBlock") => "PutPublicAccessBlock",
+        ("GET", false) if has("cors") => "GetBucketCors",
+        ("PUT", false) if has("cors") => "PutBucketCors",
         ("PUT", false) if query.is_empty() => "CreateBucket",
         _ => "UnknownS3Action",
     }
