@@ -44,6 +44,7 @@ fn every_promise_holds_through_a_storm_of_faults(mut rig: Rig) {
     println!("SOAK_SEED={seed}");
     let mut rng = Rng::with_seed(seed);
 
+    rig.set("PROMPTMILL_LOG", "warn,promptmill::cli=info");
     rig.set("PROMPTMILL_RETENTION", &format!("{}s", RETENTION.as_secs()));
     rig.provider.mood().latency = CALL_TIME;
     rig.provider.mood().numbers_answers = true;
@@ -66,8 +67,9 @@ fn every_promise_holds_through_a_storm_of_faults(mut rig: Rig) {
         });
         let storm = calm.drop_guard_ref();
         // A user who has stopped has found a fault.
-        while began.elapsed() < length && !users.iter().any(|user| user.is_finished()) {
-            for fault in storm::round(&mut rng) {
+        let goes_on = || began.elapsed() < length && !users.iter().any(|user| user.is_finished());
+        for round in (1..).take_while(|_| goes_on()) {
+            for fault in storm::round(round, &mut rng) {
                 fault.inflict(&rig, &mut fleet);
                 footprint.measure(&rig, &fleet);
             }

@@ -1,4 +1,4 @@
-//! What goes wrong. Every round has each kind of fault, so that even a single round tries them all.
+//! What goes wrong. Even a single round kills, freezes and has an outage.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ enum Blow {
     Freeze(Duration),
 }
 
-pub fn round(rng: &mut Rng) -> [Fault; 5] {
+pub fn round(number: u32, rng: &mut Rng) -> [Fault; 5] {
     let mut blows = [
         (rng.usize(WORKERS), Blow::Kill),
         (rng.usize(WORKERS), Blow::Kill),
@@ -35,7 +35,8 @@ pub fn round(rng: &mut Rng) -> [Fault; 5] {
         Fault { lull, refusal: None, place, blow }
     });
     faults[rng.usize(1..3)].refusal = Some(503);
-    faults[rng.usize(3..5)].refusal = rng.bool().then_some(429);
+    // Seldom, since the limiter takes a minute or two to regain its pace.
+    faults[rng.usize(3..5)].refusal = number.is_multiple_of(15).then_some(429);
     faults
 }
 

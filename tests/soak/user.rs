@@ -122,7 +122,9 @@ impl<'a> User<'a> {
             if let Some(done) = try_on(self.servers.any(&mut self.rng).key(self.key)) {
                 return done;
             }
-            assert!(self.job_began.elapsed() < JOB_TIME_MAX, "{what} has hung");
+            let shown =
+                || attempt(&self.servers.steady().key(self.key), "GET /jobs?limit=2", &json!({}));
+            assert!(self.job_began.elapsed() < JOB_TIME_MAX, "{what} has hung: {:?}", shown());
             sleep(Duration::from_millis(250));
         }
     }
