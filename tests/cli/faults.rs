@@ -102,6 +102,21 @@ fn a_cut_off_answer_fails_unless_it_is_allowed() {
 }
 
 #[test]
+fn a_larger_limit_asks_again_for_an_answer_that_was_cut_off() {
+    let rig = Rig::embedded();
+    rig.write_prompts(&["<<length>>"]);
+    rig.provider.mood().answer =
+        Some(
+            |request| {
+                if request["max_tokens"] == 10 { r#"{"a": "#.into() } else { r#"{"a": 1}"#.into() }
+            },
+        );
+    rig.run("run prompts.jsonl --max-tokens 10").exits(1).says("truncated");
+    assert_eq!(rig.run("run prompts.jsonl --max-tokens 1000").exits(0).json(), json!({"a": 1}));
+    assert_eq!(rig.provider.ledger().calls(), 2);
+}
+
+#[test]
 fn the_commonest_error_is_shown_with_its_count() {
     let rig = Rig::embedded();
     let mut texts = vec!["<<length>>".to_owned()];

@@ -10,6 +10,7 @@ mod crashes;
 mod dead_letters;
 mod doctor;
 mod faults;
+mod fuzz;
 mod interrupts;
 mod layout;
 mod limits;

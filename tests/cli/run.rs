@@ -14,11 +14,11 @@ on_each_back_end!(
     a_job_keeps_to_its_concurrency,
 );
 
-// Twelve prompts finish in reverse, and number 5 fails.
+// Twelve prompts finish in reverse, and number 5 fails without saying why.
 fn results_come_in_input_order_however_they_finish(rig: Rig) {
     let mut texts: Vec<_> =
         (0..12).map(|index| format!("p{index} <<sleep:{}>>", (12 - index) * 30)).collect();
-    texts[5] = "<<status:400>>".into();
+    texts[5] = "<<bare:400>>".into();
     rig.write_prompts(&texts);
 
     let run =
@@ -53,6 +53,12 @@ fn large_prompts_and_answers_pass_whole(rig: Rig) {
     rig.write_prompts(&texts);
     assert_eq!(rig.run("run prompts.jsonl --format jsonl").exits(0).column("/output"), texts);
     assert_eq!(rig.provider.ledger().calls(), 2);
+    let blobs = rig
+        .inventory()
+        .names
+        .into_iter()
+        .filter(|name| name.starts_with("jobs/") && name.split('/').count() == 3);
+    assert!(blobs.count() >= 2, "the prompt and the answer each need a blob");
 }
 
 fn a_job_keeps_to_its_concurrency(rig: Rig) {

@@ -16,6 +16,14 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, future).await.expect("no answer") })
 }
 
+/// Serves `router` on loopback for as long as the tests run, and returns its URL.
+pub fn host(router: axum::Router) -> String {
+    let listener = block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    RUNTIME.spawn(axum::serve(listener, router).into_future());
+    url
+}
+
 pub struct Server {
     pub process: Running,
     client: Client,

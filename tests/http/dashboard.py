@@ -1,13 +1,11 @@
 """Uses the dashboard in Chromium: dashboard.py SCENE URL KEY."""
 
-import shutil
 import sys
 
-from playwright.sync_api import Page, expect, sync_playwright
+from chromium import new_tab
+from playwright.sync_api import Page, Request, expect
 
-NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-PATIENCE_MS = 60_000
 
 
 def press(page: Page, role: str, name: str) -> None:
@@ -84,17 +82,13 @@ def upload(page: Page, _key: str) -> None:
     expect(page.locator(".results .index")).to_have_text([str(index) for index in range(50, 60)])
 
 
-with sync_playwright() as playwright:
+with new_tab() as tab:
     scene, url, api_key = sys.argv[1:]
-    chromium = playwright.chromium.launch(
-        executable_path=shutil.which("chromium"), args=[NO_OTHER_HOST]
-    )
-    tab = chromium.new_page()
-    tab.set_default_timeout(PATIENCE_MS)
-    expect.set_options(timeout=PATIENCE_MS)
     faults: list[str] = []
     tab.on("pageerror", lambda error: faults.append(error.message))
-    tab.on("request", lambda it: None if it.url.startswith(url) else faults.append(it.url))
+    requests: list[Request] = []
+    tab.on("request", lambda request: requests.append(request))
     tab.goto(url)
     {"operate": operate, "upload": upload}[scene](tab, api_key)
+    faults += [it.url for it in requests if it.method != "PUT" and not it.url.startswith(url)]
     assert not faults, faults

@@ -8,6 +8,7 @@ use crate::support::{Rig, prompts};
 
 crate::on_each_back_end!(
     input_order_waits_for_a_straggler_and_completion_order_does_not,
+    a_failed_chunk_is_an_error_in_its_place_and_nothing_is_reduced,
     a_stream_resumes_after_the_job_has_ended,
     streams_resume_across_a_restart,
     streams_cut_at_random_have_no_gap_and_no_repeat,
@@ -16,6 +17,21 @@ crate::on_each_back_end!(
     a_reader_who_stops_delays_nobody,
     shutdown_lets_readers_go_and_finishes_calls_in_flight,
 );
+
+fn a_failed_chunk_is_an_error_in_its_place_and_nothing_is_reduced(rig: Rig) {
+    let server = Server::start(&rig);
+    let items = ["a", "<<status:400>>", "c", "d", "e"];
+    let job = server.submit(&json!({"items": items, "reduce": "{{text}}"}));
+    let events: Vec<_> = Transport::Sse.open(&server, &job, "", None).collect();
+
+    let results = events.iter().filter(|event| event["event"] == "result");
+    let results: Value = results.map(|event| event["data"].clone()).collect();
+    assert_eq!(column(&results, "output"), json!(["a", null, "c", "d", "e"]));
+    assert_eq!(results[1]["error"]["code"], "invalid_request");
+    assert_eq!(events.last().unwrap()["data"]["state"], "failed");
+    assert_eq!(server.get(&format!("{job}/results"))["results"], results);
+    assert_eq!(rig.provider.ledger().calls(), 5);
+}
 
 fn input_order_waits_for_a_straggler_and_completion_order_does_not(rig: Rig) {
     let server = Server::start(&rig);

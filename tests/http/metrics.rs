@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::client::{Client, Server, block_on, column, new_key};
+use crate::python::TOOLS;
 use crate::support::{Rig, eventually};
-use crate::tools::TOOLS;
 
 crate::on_each_back_end!(
     a_server_counts_what_it_has_done_for_admins_only,

@@ -1,31 +1,19 @@
 //! Other people's programs against the server: nginx, schemathesis, and the examples' clients.
 
 use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use axum::response::Html;
 use axum::routing::get;
 use serde_json::json;
 
-use crate::client::{Client, Server, block_on, is_on_aws, new_key, text};
+use crate::client::{Client, Server, host, is_on_aws, new_key, text};
+use crate::python::{ROOT, TOOLS, browse};
 use crate::streams::TRANSPORTS;
 use crate::support::{Rig, until};
 
-pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// The folder of the Python tools, once all tools are installed.
-pub static TOOLS: LazyLock<String> = LazyLock::new(|| {
-    let script = Command::new(format!("{ROOT}/scripts/test-tools"))
-        .stderr(Stdio::inherit())
-        .output()
-        .unwrap();
-    assert!(script.status.success(), "scripts/test-tools failed");
-    format!("{}/bin", String::from_utf8(script.stdout).unwrap().trim())
-});
-
 crate::on_each_back_end!(
-    events_pass_through_nginx_as_they_happen,
+    events_come_as_they_happen_directly_and_through_nginx,
     the_service_keeps_to_its_openapi_document,
     the_curl_and_python_examples_work,
     the_browser_example_shows_results_in_order,
@@ -39,7 +27,7 @@ fn start_with_key(rig: &mut Rig, flags: &str) -> (Server, String) {
     (server, key)
 }
 
-fn events_pass_through_nginx_as_they_happen(mut rig: Rig) {
+fn events_come_as_they_happen_directly_and_through_nginx(mut rig: Rig) {
     let (server, key) = start_with_key(&mut rig, "a");
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let location =
@@ -63,13 +51,16 @@ fn events_pass_through_nginx_as_they_happen(mut rig: Rig) {
     let token =
         format!("token={}", text(&client.call(&format!("POST {job}/token")).is(200)["token"]));
     // The job cannot end meanwhile, so nothing that a proxy held back would ever arrive.
-    let mut streams = TRANSPORTS.map(|transport| transport.open(&client, &job, &token, None));
-    for events in &mut streams {
+    let mut streams = [&client, &server]
+        .map(|client| TRANSPORTS.map(|transport| transport.open(client, &job, &token, None)));
+    for events in streams.as_flattened_mut() {
         assert_eq!(events.results(1).0, [0]);
         assert!(events.any(|event| event["event"].is_null()), "no keep-alive came");
     }
     rig.provider.release();
-    assert_eq!(streams.map(|events| events.rest().0), [[1], [1]]);
+    streams.into_iter().flatten().for_each(|events| assert_eq!(events.rest().0, [1]));
+    let direct = server.call(&format!("GET {job}/events?{token}"));
+    assert_eq!(direct.headers["x-accel-buffering"], "no");
 }
 
 fn the_service_keeps_to_its_openapi_document(mut rig: Rig) {
@@ -99,13 +90,8 @@ fn the_curl_and_python_examples_work(mut rig: Rig) {
 }
 
 fn the_browser_example_shows_results_in_order(mut rig: Rig) {
-    let site = block_on(async {
-        let page = get(async || Html(include_str!("../../examples/http/page.html")));
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let site = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, axum::Router::new().route("/", page)).into_future());
-        site
-    });
+    let page = get(async || Html(include_str!("../../examples/http/page.html")));
+    let site = host(axum::Router::new().route("/", page));
     rig.set("PROMPTMILL_CORS_ORIGINS", &site);
     let (server, key) = start_with_key(&mut rig, "a");
     let client = server.key(&key);
@@ -118,7 +104,8 @@ fn the_browser_example_shows_results_in_order(mut rig: Rig) {
         &job["/jobs/".len()..],
         text(&token)
     );
-    let mut browser = rig.program(&format!("{}/python", *TOOLS));
-    let shown = rig.spawn(browser.args([&format!("{ROOT}/tests/http/browse.py"), &page])).wait();
-    assert_eq!(shown.exits(0).lines(), ["first <<sleep:500>>", "<b>second</b>"]);
+    assert_eq!(
+        browse(&rig, "browse.py", &[&page]).lines(),
+        ["first <<sleep:500>>", "<b>second</b>"]
+    );
 }

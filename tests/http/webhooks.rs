@@ -9,8 +9,8 @@ use promptmill::webhook::{Guard, Webhooks};
 use serde_json::{Value, json};
 
 use crate::client::{Server, block_on, new_key};
+use crate::python::TOOLS;
 use crate::support::{Rig, eventually};
-use crate::tools::TOOLS;
 
 const SECRET: &str = "not random, and long enough for a test";
 

@@ -1,40 +1,18 @@
 //! Mutated inputs give sound rows or an error, never a panic.
 
-use std::panic::catch_unwind;
-
-use fastrand::Rng;
 use promptmill::input::{Kind, ReadOptions, Template, row_id};
 use serde_json::Value;
 
 use crate::builders::{docx, xlsx};
 use crate::documents::{BODY, PAGE};
+use crate::mutation::fuzz;
+use crate::pdf_builder::{HELLO, pdf};
 use crate::support::open_with;
 use crate::tables::{CSV, typed_sheet};
 
 const ROW: &str = r#"{"id": 1, "text": "a\n猫\u00e9", "tags": [1.5, null, {"k": true}]}"#;
-const TOKENS: &str = "\" \"\" , ; \t \n \r \r\n\r\n \\ [ ] { } {{ }} {% %} ( ) < > </ & | . ~ - 🦀 \u{feff} \u{a0} 9999999999";
-
-/// `FUZZ_SEEDS` makes the run longer.
-fn fuzz(sample: &str, check: impl Fn(&[u8]) + std::panic::RefUnwindSafe) {
-    let tokens: Vec<_> = TOKENS.split(' ').collect();
-    for seed in 0..std::env::var("FUZZ_SEEDS").map_or(300, |seeds| seeds.parse().unwrap()) {
-        let mut rng = Rng::with_seed(seed);
-        let mut bytes = sample.as_bytes().to_vec();
-        for _ in 0..rng.usize(1..5) {
-            let start = rng.usize(..=bytes.len());
-            let span = start..(start + rng.usize(..12)).min(bytes.len());
-            match rng.u8(..10) {
-                0 => bytes.truncate(start),
-                1 => bytes.insert(start, rng.u8(..)),
-                2 | 3 => drop(bytes.drain(span)),
-                4 => drop(bytes.splice(span.clone(), bytes[span].repeat(rng.usize(2..40)))),
-                _ => drop(bytes.splice(start..start, rng.choice(&tokens).unwrap().bytes())),
-            }
-        }
-        let outcome = catch_unwind(|| check(&bytes));
-        assert!(outcome.is_ok(), "seed {seed}: {:?}", String::from_utf8_lossy(&bytes));
-    }
-}
+const BATCH_LINE: &str = r#"{"custom_id": "1", "method": "POST", "url": "/v1/chat/completions", "body": {"model": "m", "max_tokens": 5}}"#;
+const RESULT: &str = r#"{"index": 0, "id": 1, "source": "a", "input": {"text": "a"}, "status": "succeeded", "output": "b", "error": null, "generation": 0, "usage": {}}"#;
 
 fn check_rows(name: &str, file: &[u8]) {
     let options = ReadOptions { chunk_size: 1 + file.len() % 40, encoding: None };
@@ -60,6 +38,8 @@ fn text_formats_survive_mutation() {
         ("a.jsonl", &lines),
         ("a.json", &array),
         ("stdin", &lines),
+        ("batch.jsonl", BATCH_LINE),
+        ("results.jsonl", RESULT),
         ("a.html", PAGE),
         ("a.md", prose),
     ];
@@ -71,7 +51,14 @@ fn text_formats_survive_mutation() {
 #[test]
 fn office_formats_survive_mutation() {
     fuzz(BODY, |xml| check_rows("a.docx", &docx(&String::from_utf8_lossy(xml))));
-    fuzz(&typed_sheet(), |xml| check_rows("a.xlsx", &xlsx(&String::from_utf8_lossy(xml), "", "s")));
+    fuzz(typed_sheet(), |xml| check_rows("a.xlsx", &xlsx(&String::from_utf8_lossy(xml), "", "s")));
+}
+
+#[test]
+fn containers_survive_mutation() {
+    fuzz(docx(BODY), |file| check_rows("a.docx", file));
+    fuzz(pdf("/X Do", &[HELLO]), |file| check_rows("a.pdf", file));
+    fuzz(HELLO, |page| check_rows("a.pdf", &pdf(&String::from_utf8_lossy(page), &[])));
 }
 
 #[test]

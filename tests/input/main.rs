@@ -5,6 +5,8 @@ mod documents;
 mod files;
 mod fuzz;
 mod hostile_templates;
+#[path = "../support/fuzz.rs"]
+pub mod mutation;
 mod pdf_builder;
 mod splitting;
 mod support;

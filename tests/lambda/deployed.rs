@@ -6,11 +6,12 @@ use std::time::Duration;
 use promptmill::ports::Outgoing;
 use serde_json::json;
 
-use crate::client::{Client, column, text};
+use crate::client::{Client, column, new_key, text};
 use crate::pdf_builder::{HELLO, pdf};
+use crate::python::{ROOT, browse};
 use crate::support::aws::Endpoint;
 use crate::support::{KEY, Rig, prompts, until};
-use crate::tools::{ROOT, aws, output, store_key};
+use crate::tools::{aws, output, store_key};
 
 fn deploy(rig: &Rig) -> Client {
     let stack = &rig.env["PROMPTMILL_STACK"];
@@ -36,11 +37,13 @@ fn deploy(rig: &Rig) -> Client {
 
 /// One test, because deploying takes most of its time.
 #[test]
-fn jobs_and_dead_letters_go_through_the_deployed_stack() {
+fn the_dashboard_jobs_and_dead_letters_go_through_the_deployed_stack() {
     let rig = Rig::before_deployment();
     let stranger = deploy(&rig);
     stranger.call("GET /jobs").refuses(401, "API key");
-    let api = stranger.key(rig.run("keys create --tenant a --admin").exits(0).stdout.trim());
+    let key = new_key(&rig, "a --admin");
+    browse(&rig, "dashboard.py", &["operate", &stranger.url, &key]);
+    let (api, dashboards_calls) = (stranger.key(&key), rig.provider.ledger().calls());
     let answers = |job: &str, state: &str| {
         api.job_when(job, &format!("the job has {state}"), |job| job["state"] == state);
         column(&api.get(&format!("{job}/results"))["results"], "output")
@@ -48,7 +51,7 @@ fn jobs_and_dead_letters_go_through_the_deployed_stack() {
 
     let job = api.submit(&json!({"items": prompts(25), "concurrency": 10}));
     assert_eq!(answers(&job, "succeeded"), json!(prompts(25)));
-    assert_eq!(rig.provider.ledger().calls(), 25);
+    assert_eq!(rig.provider.ledger().calls(), dashboards_calls + 25);
 
     // A PDF is read by a child process of the function.
     let upload = api.post("/uploads", &json!({"name": "a.pdf"})).is(200);

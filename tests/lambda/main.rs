@@ -6,11 +6,15 @@
 pub mod client;
 #[path = "../input/pdf_builder.rs"]
 pub mod pdf_builder;
+#[path = "../http/python.rs"]
+pub mod python;
 #[path = "../support/mod.rs"]
 pub mod support;
 
 mod deployed;
+mod fuzz;
 mod gateway;
+mod metrics;
 mod roles;
 mod template;
 mod tools;

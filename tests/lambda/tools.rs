@@ -5,10 +5,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
+use crate::python::ROOT;
 use crate::support::Rig;
 use crate::support::aws::Endpoint;
-
-pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 static TOOLS: LazyLock<String> = LazyLock::new(|| {
     output(Command::new(format!("{ROOT}/scripts/venv")).args(["sam", "infra/requirements.txt"]))

@@ -50,18 +50,19 @@ fn a_batch_runs_all_at_once_and_a_repeat_of_it_is_free() {
 
 #[test]
 fn only_the_record_that_could_not_be_dealt_with_is_reported_and_it_soon_comes_back() {
-    let (rig, mut worker, id) =
-        with_job(&["a", "b", "c <<status:500>>", "d"], "--max-attempts 100");
-    let event = rig.sqs_event(4);
-    let is_third = |record: &&Value| record["body"].as_str().unwrap().contains("\"index\":2");
-    let third = event["Records"].as_array().unwrap().iter().find(is_third).unwrap();
+    let mut texts = prompts(10);
+    texts[3] += " <<status:500>>";
+    let (rig, mut worker, id) = with_job(&texts, "--max-attempts 100");
+    let event = rig.sqs_event(10);
+    let is_fourth = |record: &&Value| record["body"].as_str().unwrap().contains("\"index\":3");
+    let fourth = event["Records"].as_array().unwrap().iter().find(is_fourth).unwrap();
     // Its delayed copy cannot be sent.
     worker.proxy.inject("SendMessageBatch", [Fault::Refuse(403, "AccessDenied")]);
-    assert_eq!(worker.invoke(event.clone()), failures(&[third["messageId"].as_str().unwrap()]));
+    assert_eq!(worker.invoke(event.clone()), failures(&[fourth["messageId"].as_str().unwrap()]));
 
     rig.provider.mood().healed = true;
     assert_eq!(finish(&rig, &mut worker, &id, Duration::from_secs(900))["state"], "succeeded");
-    assert_eq!(rig.provider.ledger().billed_calls(), 4);
+    assert_eq!(rig.provider.ledger().billed_calls(), 10);
 }
 
 #[test]

@@ -4,7 +4,10 @@ mod contract;
 mod detect;
 mod dialect;
 mod errors;
+mod fuzz;
 mod mock;
+#[path = "../support/fuzz.rs"]
+pub mod mutation;
 mod openai;
 mod properties;
 mod real;

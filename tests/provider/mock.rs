@@ -17,7 +17,7 @@ pub const KEY: &str = "sk-canary/7f3a";
 pub struct Script {
     status: u16,
     headers: Vec<(String, String)>,
-    pieces: Vec<Vec<u8>>,
+    pub pieces: Vec<Vec<u8>>,
     stalls: bool,
 }
 

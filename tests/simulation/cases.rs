@@ -8,6 +8,7 @@ use promptmill::engine::{
     Cursor, DeadLetterAction, Order, ResultStatus, ResumeRequest, WorkerOptions,
 };
 use promptmill::ports::{Queue, Receipt};
+use promptmill::records::INLINE_BYTES_MAX;
 
 use crate::world::{Config, Process, World, failure, pass, rows, secs, simulate, throttled};
 
@@ -20,7 +21,6 @@ fn retry_after(seconds: u64) -> Outcome {
     Outcome::Transient { failure, retry_after, maybe_billed: false }
 }
 
-// Case 1.
 #[test]
 fn a_call_that_outlasts_the_lease_runs_once_and_waiting_messages_are_kept_alive() {
     for (chunks, slots) in [(1, 8), (10, 1)] {
@@ -34,7 +34,6 @@ fn a_call_that_outlasts_the_lease_runs_once_and_waiting_messages_are_kept_alive(
     }
 }
 
-// Case 2.
 #[test]
 fn a_heartbeat_does_not_cut_a_backoff_short() {
     // The failure meets the heartbeat, which comes every 500 ms, in every phase.
@@ -52,7 +51,6 @@ fn a_heartbeat_does_not_cut_a_backoff_short() {
     }
 }
 
-// Case 3.
 #[test]
 fn the_late_answer_of_a_frozen_worker_is_refused() {
     simulate(Config::remote(), async |world| {
@@ -68,7 +66,6 @@ fn the_late_answer_of_a_frozen_worker_is_refused() {
     });
 }
 
-// Case 4.
 #[test]
 fn a_stopping_worker_finishes_or_releases_its_calls_and_starts_no_more() {
     for (latency, calls) in [(10_000, 3), (60_000, 6)] {
@@ -91,7 +88,6 @@ fn a_stopping_worker_finishes_or_releases_its_calls_and_starts_no_more() {
     }
 }
 
-// Case 5.
 #[test]
 fn an_early_redelivery_is_deferred_until_the_dead_workers_claim_expires() {
     simulate(Config::remote(), async |world| {
@@ -114,7 +110,6 @@ fn an_early_redelivery_is_deferred_until_the_dead_workers_claim_expires() {
     });
 }
 
-// Case 6.
 #[test]
 fn being_throttled_spends_no_attempt() {
     simulate(Config::remote(), async |world| {
@@ -126,7 +121,6 @@ fn being_throttled_spends_no_attempt() {
     });
 }
 
-// Case 7.
 #[test]
 fn a_chunk_completes_though_its_chain_of_deferrals_is_cut() {
     simulate(Config::remote(), async |world| {
@@ -150,7 +144,6 @@ fn a_delay_past_the_queues_limit_is_kept_all_the_same() {
     });
 }
 
-// Case 8.
 #[test]
 fn entries_that_the_queue_refuses_are_sent_again_even_after_a_crash() {
     for crashes in [false, true] {
@@ -161,6 +154,7 @@ fn entries_that_the_queue_refuses_are_sent_again_even_after_a_crash() {
             let submitter = client.clone();
             tokio::spawn(async move { submitter.submit(&rows("a", 25)).await });
             world.until("the first send", || world.traffic.lock().messages > 0).await;
+            assert!(world.faults.lock().refused_entries.is_empty(), "nothing was refused");
             if crashes {
                 client.crash();
             }
@@ -169,7 +163,19 @@ fn entries_that_the_queue_refuses_are_sent_again_even_after_a_crash() {
     }
 }
 
-// Case 11.
+#[test]
+fn records_stay_small_in_a_job_of_fifty_thousand_chunks() {
+    simulate(Config::local(), async |world| {
+        world.worker();
+        let id = world.submit(rows("a", 50_000).at_once(32)).await;
+        world.until("it is well under way", || world.job(id).tally.succeeded > 2000).await;
+        world.client().engine.cancel(Everyone, id).await.unwrap();
+        world.at_rest(id).await;
+        let largest = world.store.0.lock().rows.values().map(|put| put.value.len()).max();
+        assert!(largest <= Some(INLINE_BYTES_MAX + 1024), "{largest:?}");
+    });
+}
+
 #[test]
 fn a_cancel_keeps_what_was_done_readable_and_costed() {
     simulate(Config::local(), async |world| {
@@ -192,7 +198,6 @@ fn tpm(tpm: u64) -> Config {
     Config { rates: Rates { rpm: None, tpm: Some(tpm) }, ..Config::remote() }
 }
 
-// Case 14.
 #[test]
 fn tokens_are_reserved_before_a_call_and_settled_after_it() {
     simulate(tpm(1000), async |world| {
@@ -209,7 +214,6 @@ fn tokens_are_reserved_before_a_call_and_settled_after_it() {
     });
 }
 
-// Case 14, with a spend cap.
 #[test]
 fn money_is_reserved_before_a_call() {
     simulate(Config::remote(), async |world| {
@@ -224,7 +228,6 @@ fn money_is_reserved_before_a_call() {
     });
 }
 
-// Case 15.
 #[test]
 fn a_job_that_needs_ten_windows_of_tokens_says_so_and_succeeds() {
     simulate(tpm(1200), async |world| {
@@ -238,7 +241,6 @@ fn a_job_that_needs_ten_windows_of_tokens_says_so_and_succeeds() {
     });
 }
 
-// Case 16.
 #[test]
 fn exhausted_credit_pauses_the_job_with_its_attempts_intact() {
     simulate(Config::remote(), async |world| {

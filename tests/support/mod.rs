@@ -4,6 +4,7 @@
 pub mod aws;
 #[cfg(feature = "aws")]
 mod function;
+pub mod fuzz;
 mod inventory;
 mod process;
 mod provider;

@@ -7,6 +7,7 @@
 //! | `<<hold>>` | no answer until [`MockProvider::release`] |
 //! | `<<sleep:MS>>` | answers late |
 //! | `<<status:CODE>>`, `<<status:CODE:N>>` | that status, always or for the first N calls |
+//! | `<<bare:CODE>>` | that status, with an empty body |
 //! | `<<error200:CODE:N>>` | a 200 that holds an error, for the first N calls |
 //! | `<<length>>` | cut off, unless `max_tokens` is 1,000 or more |
 
@@ -175,6 +176,9 @@ async fn complete(
             (Some((status, code)), _) => return refusal(status, json!(code)),
             (_, Some(&"status")) if nth <= number(2) => {
                 return refusal(number(1) as u16, Value::Null);
+            }
+            (_, Some(&"bare")) => {
+                return StatusCode::from_u16(number(1) as u16).unwrap().into_response();
             }
             (_, Some(&"error200")) if nth <= number(2) => return refusal(200, json!(number(1))),
             _ if is_probe => return answer(&request, "", "Hi", "length"),
