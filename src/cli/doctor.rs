@@ -109,7 +109,6 @@ async fn try_blobs(ports: &Ports, token: u64) -> PortResult<String> {
     Ok("written, read and deleted".into())
 }
 
-/// With a call for one token.
 async fn try_provider(engine: &Arc<Engine>, name: &str) -> Result<String, String> {
     let setup = engine.setup();
     let upstream = setup.upstream(name).map_err(|error| error.to_string())?;
@@ -120,7 +119,7 @@ async fn try_provider(engine: &Arc<Engine>, name: &str) -> Result<String, String
         .or(setup.default_model.as_ref())
         .ok_or("there is no model to try; set PROMPTMILL_MODEL")?;
 
-    let call = provider.call(Request { max_tokens: Some(1), ..Request::new(model, "Hi") });
+    let call = provider.call(Request::probe(model));
     let reply = tokio::time::timeout(CALL_TIMEOUT, call)
         .await
         .map_err(|_| format!("{} gave no answer in a minute", upstream.url))?;

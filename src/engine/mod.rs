@@ -9,6 +9,7 @@ mod advance;
 mod answers;
 mod batch;
 mod board;
+mod caches;
 mod control;
 mod dead_letters;
 mod delivery;
@@ -16,13 +17,13 @@ mod error;
 mod fair;
 mod forecast;
 mod form;
-mod library;
 mod limiter;
 mod listing;
 mod liveness;
 mod metrics;
 mod notices;
 mod overview;
+mod planning;
 mod policy;
 mod purge;
 mod reduce;
@@ -50,6 +51,7 @@ pub(crate) use self::batch::{
     BatchFileId, BatchId, BatchResult, BatchView, FileFilter, FileView, INPUT_PURPOSE, NewBatch,
 };
 use self::board::Board;
+use self::caches::Caches;
 pub use self::control::{ResumeRequest, RetryRequest, Scope};
 pub use self::dead_letters::{DeadLetterAction, DeadLetterFilter};
 pub(crate) use self::dead_letters::{DeadLetterGroup, DeadLetterReport};
@@ -57,7 +59,6 @@ pub use self::delivery::{Cursor, Order, Update};
 pub(crate) use self::delivery::{Delta, ResultPage, Updates};
 pub use self::error::{Error, Result};
 pub(crate) use self::forecast::Forecast;
-use self::library::Library;
 use self::limiter::Limiter;
 pub(crate) use self::listing::{JobFilter, JobList};
 use self::liveness::Liveness;
@@ -86,7 +87,7 @@ pub struct Engine {
     records: Records,
     mail: Mail,
     board: Board,
-    library: Library,
+    caches: Caches,
     limiter: Limiter,
     liveness: Liveness,
     policies: Policies,
@@ -107,7 +108,7 @@ impl Engine {
             mail: Mail::new(ports.queue.clone(), setup.tuning.delete_linger),
             setup,
             board: Board::default(),
-            library: Library::default(),
+            caches: Caches::default(),
             limiter: Limiter::default(),
             liveness: Liveness::new(&dice),
             policies: Policies::default(),

@@ -1,44 +1,18 @@
 //! Plans the next round of a reduce: each file's latest answers, grouped in order.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::answers::batches;
-use super::board::Tracked;
-use super::library::Brief;
+use super::caches::Brief;
 use super::submit::Pager;
 use super::{Engine, Error, Result};
-use crate::domain::{Event, Extent, Job, Planned, Planning};
-use crate::ports::Expect;
+use crate::domain::{Extent, Job, Planned};
 use crate::records::{PageRow, Plan};
 
 const SEPARATOR: &str = "\n\n";
 
 impl Engine {
-    /// Rival planners write plans of their own, and the job takes the first that is reported.
-    pub(super) async fn answer_request_for_plan(
-        self: &Arc<Self>,
-        tracked: &Arc<Tracked>,
-        asked_in: u64,
-    ) -> Result<()> {
-        let job = tracked.job()?;
-        if !matches!(job.planning, Planning::Asked { asked_in: asked, .. } if asked == asked_in) {
-            return Ok(());
-        }
-        let planned = match job.extent {
-            Some(extent) => self.plan_reduce(&job, extent).await?,
-            None => self.plan_upload(&job).await?,
-        };
-        match self.report(tracked, Event::Planned { asked_in, planned }).await {
-            // A tombstone that is still there knows of the chunks too, and has a pass to come.
-            Err(Error::NotFound) => {
-                self.mark_as_rubbish(job.nonce, self.clock.now(), Expect::Absent).await
-            }
-            reported => reported,
-        }
-    }
-
-    async fn plan_reduce(&self, job: &Job, extent: Extent) -> Result<Planned> {
+    pub(super) async fn plan_reduce(&self, job: &Job, extent: Extent) -> Result<Planned> {
         let (brief, mut plan) = (self.brief(job).await?, Plan::clone(&*self.plan(job).await?));
         let mut round = Round::new(&brief, extent);
         let mut last = true;

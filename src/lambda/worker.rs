@@ -83,7 +83,7 @@ impl Function<'_> {
         let deliveries = records.iter().map(|record| Delivery {
             body: record.body.clone(),
             receipt: Receipt(record.receipt_handle.clone()),
-            is_repeat: record.attributes.approximate_receive_count.as_deref() != Some("1"),
+            is_redelivery: record.attributes.approximate_receive_count.as_deref() != Some("1"),
         });
         let (engine, batch) = (self.engine().await?, deliveries.collect::<Vec<_>>());
         let is_done =

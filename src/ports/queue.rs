@@ -26,7 +26,7 @@ pub struct Delivery {
     pub body: String,
     pub receipt: Receipt,
     /// Whether it has been received before. A duplicate that the queue made itself may not say so.
-    pub is_repeat: bool,
+    pub is_redelivery: bool,
 }
 
 #[derive(Clone, Debug)]

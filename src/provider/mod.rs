@@ -32,6 +32,7 @@ pub use self::aws::sign_for_aws;
 pub use self::endpoint::{Endpoint, Kind, SetupError};
 pub use self::options::{Headers, MaxTokensField, Options};
 pub use self::relay::{RawResponse, Relayed, Route};
+pub(crate) use self::transport::is_loopback;
 use crate::domain::{Failure, Outcome, QuotaHint, code};
 
 /// Everything that is sent for one chunk.
@@ -64,6 +65,11 @@ impl<'a> Request<'a> {
             schema: None,
             stream: None,
         }
+    }
+
+    /// The cheapest call that shows whether a model answers.
+    pub(crate) fn probe(model: &'a str) -> Self {
+        Self { max_tokens: Some(1), ..Self::new(model, "Hi") }
     }
 }
 

@@ -1,8 +1,9 @@
 //! The template, held against the code.
 
 use promptmill::backend::aws::resources::{
-    self, BILLING_MODE, DUE_INDEX, KeySchema, Names, TABLE_KEY, WORK_QUEUES,
+    self, BILLING_MODE, DUE_INDEX, KeySchema, Names, TABLE_KEY,
 };
+use promptmill::domain::QUEUES;
 use promptmill::ports::DEAD_LETTER_QUEUE;
 use serde_json::{Value, json};
 
@@ -36,7 +37,7 @@ fn its_table_and_bucket_are_those_that_init_makes() {
 #[test]
 fn its_queues_are_those_that_init_makes() {
     let names = Names::new("a").unwrap();
-    let work = WORK_QUEUES.map(|name| (name, resources::work_queue("DeadLetterQueue")));
+    let work = QUEUES.map(|name| (name, resources::work_queue("DeadLetterQueue")));
     for (name, attributes) in
         work.into_iter().chain([(DEAD_LETTER_QUEUE, resources::dead_letter_queue())])
     {
@@ -56,7 +57,7 @@ fn the_worker_may_loop_and_report_partial_failures_on_every_queue() {
     let worker = properties("WorkerFunction");
     assert_eq!(worker["RecursiveLoop"], "Allow");
     let sources = worker["Events"].as_object().unwrap();
-    assert_eq!(sources.len(), WORK_QUEUES.len());
+    assert_eq!(sources.len(), QUEUES.len());
     for source in sources.values().map(|source| &source["Properties"]) {
         assert_eq!(source["FunctionResponseTypes"], json!(["ReportBatchItemFailures"]));
         assert!(source["ScalingConfig"].get("MaximumConcurrency").is_some());

@@ -55,7 +55,7 @@ impl Backend for TempDir {
 #[cfg(feature = "aws")]
 mod emulated {
     use async_trait::async_trait;
-    use promptmill::backend::aws::resources::WORK_QUEUES;
+    use promptmill::domain::QUEUES;
     use promptmill::ports::Ports;
 
     use super::Backend;
@@ -80,7 +80,7 @@ mod emulated {
     pub async fn localstack() -> LocalStack {
         let name = unique_stack_name();
         let stack = Endpoint::localstack().stack(&name).await;
-        stack.create_queues(&WORK_QUEUES).await.unwrap();
+        stack.create_queues(&QUEUES).await.unwrap();
         stack.create_bucket().await.unwrap();
         LocalStack { name }
     }

@@ -143,7 +143,7 @@ impl Rig {
     pub fn sqs_event_of(&self, deliveries: Vec<Delivery>) -> Value {
         let arn = format!("arn:aws:sqs:us-east-1:0:{}-default", self.env["PROMPTMILL_STACK"]);
         let records = deliveries.into_iter().enumerate().map(|(id, message)| {
-            let count = if message.is_repeat { "2" } else { "1" };
+            let count = if message.is_redelivery { "2" } else { "1" };
             json!({
                 "messageId": id.to_string(), "receiptHandle": message.receipt.0, "body": message.body,
                 "attributes": {"ApproximateReceiveCount": count}, "eventSourceARN": arn,

@@ -1,4 +1,4 @@
-//! A test stack's table and bucket as the services hold them, by plain requests to the emulator.
+//! What a test stack holds, by plain requests to the emulator.
 
 use bytes::Bytes;
 use promptmill::backend::aws::resources::{Names, TABLE_KEY};
@@ -16,10 +16,13 @@ impl TestStack {
 
     pub fn dynamodb(&self, action: &str, mut arguments: Value) -> Value {
         arguments["TableName"] = Names::new(&self.name).unwrap().table().into();
-        let request = request(Method::POST, "")
-            .header("x-amz-target", format!("DynamoDB_20120810.{action}"))
-            .header("content-type", "application/x-amz-json-1.0");
-        serde_json::from_slice(&send(request.body(arguments.to_string()))).unwrap()
+        call(&format!("DynamoDB_20120810.{action}"), &arguments)
+    }
+
+    pub fn sqs(&self, action: &str, queue: &str, mut arguments: Value) -> Value {
+        let name = json!({"QueueName": Names::new(&self.name).unwrap().queue(queue)});
+        arguments["QueueUrl"] = call("AmazonSQS.GetQueueUrl", &name)["QueueUrl"].take();
+        call(&format!("AmazonSQS.{action}"), &arguments)
     }
 
     pub fn s3(&self, method: Method, object: &str, body: Vec<u8>) -> Bytes {
@@ -54,6 +57,13 @@ impl TestStack {
         let (names, sizes): (Vec<_>, Vec<_>) = items.chain(self.objects()).unzip();
         Inventory { names, bytes: sizes.iter().sum() }
     }
+}
+
+fn call(target: &str, arguments: &Value) -> Value {
+    let request = request(Method::POST, "")
+        .header("x-amz-target", target)
+        .header("content-type", "application/x-amz-json-1.0");
+    serde_json::from_slice(&send(request.body(arguments.to_string()))).unwrap()
 }
 
 fn request(method: Method, path: &str) -> RequestBuilder {

@@ -7,7 +7,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sqs::config::http::HttpResponse;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 
-use super::resources::WORK_QUEUES;
+use crate::domain::QUEUES;
 use crate::domain::root_cause;
 use crate::ports::{DEAD_LETTER_QUEUE, PortError};
 
@@ -142,7 +142,7 @@ impl Resource<'_> {
 
     fn how_to_create(self) -> &'static str {
         match self {
-            Self::Queue(_, name) if name != DEAD_LETTER_QUEUE && !WORK_QUEUES.contains(&name) => {
+            Self::Queue(_, name) if name != DEAD_LETTER_QUEUE && !QUEUES.contains(&name) => {
                 "run `promptmill init` with it in the settings, or use high, default or low"
             }
             _ => "run `promptmill init`, or check PROMPTMILL_STACK and AWS_REGION",

@@ -16,10 +16,11 @@ use aws_sdk_sqs::operation::create_queue::CreateQueueError;
 
 use super::error::Resource;
 use super::resources::{
-    self, ACCOUNT_REGIONAL_SUFFIX, BILLING_MODE, DUE_INDEX, KeySchema, TABLE_KEY, WORK_QUEUES,
+    self, ACCOUNT_REGIONAL_SUFFIX, BILLING_MODE, DUE_INDEX, KeySchema, TABLE_KEY,
 };
 use super::store::Table;
 use super::{BUCKET_VARIABLE, Stack};
+use crate::domain::QUEUES;
 use crate::ports::{DEAD_LETTER_QUEUE, PortError, PortResult};
 
 const TABLE_CHECKS: u32 = 300;
@@ -29,7 +30,7 @@ impl Stack {
     /// Creates the table, the usual queues and the bucket, and returns once they can be used.
     pub async fn create(&self) -> PortResult<()> {
         self.create_table().await?;
-        self.create_queues(&WORK_QUEUES).await?;
+        self.create_queues(&QUEUES).await?;
         self.create_bucket().await
     }
 

@@ -44,9 +44,6 @@ pub const DUE_INDEX: Index = Index {
     projection: "KEYS_ONLY",
 };
 
-/// The queues that every stack has, besides the dead-letter queue.
-pub const WORK_QUEUES: [&str; 3] = ["high", "default", "low"];
-
 /// Attempts are counted in the table. This only catches messages that no worker can read.
 pub const MAX_RECEIVE_COUNT: u32 = 50;
 

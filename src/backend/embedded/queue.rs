@@ -155,9 +155,9 @@ impl Embedded {
             let mut hide = db.prepare_cached(
                 "UPDATE OR IGNORE messages SET visible_at = ?, delivery = ?, process = ? WHERE id = ?",
             )?;
-            let hidden = ready.into_iter().map(|(id, body, is_repeat)| {
+            let hidden = ready.into_iter().map(|(id, body, is_redelivery)| {
                 hide.execute((millis(now + lease), delivery, process, id))?;
-                Ok(Delivery { body, receipt: Receipt(format!("{id}.{delivery}")), is_repeat })
+                Ok(Delivery { body, receipt: Receipt(format!("{id}.{delivery}")), is_redelivery })
             });
             hidden.collect()
         };

@@ -1,6 +1,5 @@
 //! Requests to a server, with its refusals as the engine's own errors.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use futures::stream;
@@ -16,6 +15,7 @@ use crate::domain::root_cause;
 use crate::engine::{Error, Result};
 use crate::http::{ErrorBody, NewUpload};
 use crate::ports::PortError;
+use crate::provider::is_loopback;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
@@ -44,8 +44,7 @@ impl Client {
             .connect_timeout(CONNECT_TIMEOUT)
             // A redirected POST would arrive as a GET.
             .redirect(reqwest::redirect::Policy::none());
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+        if is_loopback(&url) {
             builder = builder.no_proxy();
         }
         let http =

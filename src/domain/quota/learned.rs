@@ -32,8 +32,9 @@ const PRIOR_CALLS: f64 = 3.0;
 /// A longer gap between calls is a lack of work, which says nothing about the provider.
 const LULL: Duration = Duration::from_secs(1);
 
-/// A refusal after fewer accepted calls, or a fall by more, is part of a plunge and not of a slide.
+/// A refusal after fewer accepted calls is part of a plunge, and not of a slide.
 const SLIDE_CALLS_MIN: u64 = 4;
+/// A larger fall adds only this much to a slide.
 const SLIDE_STEP_MAX: f64 = 1.1;
 
 /// Once the pace has slid down by the first factor, it goes up by the second.

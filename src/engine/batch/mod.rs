@@ -12,6 +12,6 @@ pub use self::batches::NewBatch;
 pub use self::files::{FileFilter, FileView, INPUT_PURPOSE};
 pub use self::ids::{BatchFileId, BatchId};
 pub(super) use self::request::{BatchRequest, Survey};
-pub(super) use self::result::readable;
+pub(super) use self::result::output_and_response;
 pub use self::result::{BatchResponse, BatchResult};
 pub use self::view::BatchView;

@@ -57,7 +57,10 @@ impl BatchResponse {
 }
 
 /// A chunk's stored text as a result's `output` and `response`.
-pub fn readable(job: &Job, stored: Option<String>) -> (Option<String>, Option<BatchResponse>) {
+pub fn output_and_response(
+    job: &Job,
+    stored: Option<String>,
+) -> (Option<String>, Option<BatchResponse>) {
     if !job.terms.is_batch() {
         return (stored, None);
     }

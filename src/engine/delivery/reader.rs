@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Cursor, Order};
 use crate::domain::{Chunk, ChunkRef, Job, Shape, State, Verdict};
-use crate::engine::batch::readable;
+use crate::engine::batch::output_and_response;
 use crate::engine::view::{self, priced};
 use crate::engine::{Engine, Error, Result, ResultStatus, ResultView};
 use crate::input::row_id;
@@ -173,7 +173,7 @@ impl Engine {
             Some(Verdict::Canceled) | None => (ResultStatus::Canceled, view::error(job)),
         };
         let bill = chunk.as_ref().map(|chunk| chunk.bill).unwrap_or_default();
-        let (output, response) = readable(job, self.text_of(chunk.as_ref()).await?);
+        let (output, response) = output_and_response(job, self.text_of(chunk.as_ref()).await?);
         let is_json = status == ResultStatus::Succeeded
             && matches!(self.brief(job).await?.spec.shape, Some(Shape::Schema(_)));
         let parsed =

@@ -3,7 +3,7 @@
 use super::ResultPage;
 use crate::domain::{Job, JobId, State};
 use crate::engine::answers::batches;
-use crate::engine::batch::readable;
+use crate::engine::batch::output_and_response;
 use crate::engine::{Engine, Error, JobResult, JobView, Result, ResultView, Scope};
 use crate::records::SourceSpan;
 
@@ -22,7 +22,7 @@ impl Engine {
                 Ok(Some((summary, bytes)))
             };
             let summary =
-                Option::clone(&*self.library.summaries.get((job.nonce, job.revision), load).await?);
+                Option::clone(&*self.caches.summaries.get((job.nonce, job.revision), load).await?);
             view.result = Some(JobResult {
                 job_id: job.id,
                 user_id: view.user_id.clone(),
@@ -43,7 +43,7 @@ impl Engine {
         for source in &plan.sources {
             for batch in batches(source.frontier.clone()) {
                 for (_, chunk) in self.chunks(job, batch).await? {
-                    let (answer, _) = readable(job, self.text_of(chunk.as_ref()).await?);
+                    let (answer, _) = output_and_response(job, self.text_of(chunk.as_ref()).await?);
                     let answer = answer.ok_or(Error::NotFound)?;
                     bytes += answer.len() as u64;
                     if bytes > SUMMARY_BYTES_MAX {

@@ -106,10 +106,7 @@ impl Gate {
     /// Any reply that is about the request, even a refusal, shows that the provider is up.
     async fn failure_of_probe(&self) -> Option<Failure> {
         let Limit::Provider { upstream, model } = &self.limit else { return None };
-        let probe = upstream
-            .provider()
-            .ok()?
-            .call(Request { max_tokens: Some(1), ..Request::new(model, "Hi") });
+        let probe = upstream.provider().ok()?.call(Request::probe(model));
         match tokio::time::timeout(PROBE_TIMEOUT, probe).await.map(|reply| reply.outcome) {
             Ok(Outcome::Transient { failure, .. }) => Some(failure),
             Ok(_) => None,

@@ -6,6 +6,7 @@ mod prepare;
 mod repeats;
 mod request;
 mod split;
+mod stage;
 mod terms;
 
 use std::sync::Arc;
@@ -19,20 +20,15 @@ pub use self::order::{JobOrder, Repeat};
 pub(super) use self::pager::Pager;
 pub use self::prepare::{Estimate, Prepared, readable};
 pub use self::request::JobRequest;
+use self::stage::{Input, SUBMIT_TIME_MAX, Staged};
 pub use self::terms::budget;
 use super::advance::{Cause, Step};
 use super::{Engine, Error, JobView, Result};
 use crate::domain::{
-    Command, Digest, Extent, FileId, Job, JobId, JobRef, Nonce, Origin, PlanId, Reuse, State,
-    Timestamp, Turn, in_order_of_age,
+    Command, Digest, FileId, Job, JobId, JobRef, Nonce, Origin, Reuse, State, Turn, in_order_of_age,
 };
-use crate::ports::{Durability, Expect, PortError, Write};
-use crate::records::{
-    INLINE_BYTES_MAX, Intake, Listing, Plan, Tombstone, Versioned, encode, keys, still,
-};
-
-/// A submit may take this long. The blobs of one that has died are swept after twice that.
-const SUBMIT_TIME_MAX: Duration = Duration::from_secs(3600);
+use crate::ports::{Durability, Expect, PortError};
+use crate::records::{Listing, Versioned, keys, still};
 
 /// OpenAI's SDKs wait ten minutes for an answer, and try twice more.
 const RESENT_WITHIN: Duration = Duration::from_secs(1800);
@@ -42,20 +38,6 @@ pub struct Submitted {
     pub job: JobView,
     /// False if the request led to a job that was there before.
     pub is_new: bool,
-}
-
-enum Input {
-    Split(Box<Prepared>),
-    /// A worker will split it.
-    Upload(FileId),
-}
-
-/// A job's input in storage, and the writes that will make it the job's.
-struct Staged {
-    extent: Option<Extent>,
-    writes: Vec<Write>,
-    began: Timestamp,
-    has_blobs: bool,
 }
 
 impl Engine {
@@ -200,72 +182,6 @@ impl Engine {
             }
             _ => Ok(self.view(&earlier.value)),
         }
-    }
-
-    async fn stage(&self, order: &JobOrder, input: &mut Input, nonce: Nonce) -> Result<Staged> {
-        let (began, spec) = (self.clock.now(), encode(order.spec()));
-        if let Input::Upload(file) = input {
-            let start = order.terms.run_at.unwrap_or_default().max(began);
-            self.hold_upload(&order.tenant, *file, start).await?;
-        }
-        let has_blobs = spec.len() > INLINE_BYTES_MAX
-            || matches!(input, Input::Split(input) if !input.pages.is_small() || input.sources.len() > 1);
-        let mut writes = Vec::new();
-        if has_blobs {
-            self.mark_as_rubbish(nonce, began + SUBMIT_TIME_MAX * 2, Expect::Absent).await?;
-            writes.push(keys::tombstone(nonce).delete(Expect::Anything));
-        }
-        let spec = self.records.enclose(nonce, spec).await?;
-        writes.push(self.records.draft(keys::spec(nonce), &spec, Expect::Anything).write);
-        let extent = match input {
-            Input::Split(input) => {
-                let (extent, plan) = self.store_input(input, nonce).await?;
-                writes.push(plan);
-                Some(extent)
-            }
-            Input::Upload(file) => {
-                let intake = Intake {
-                    file: *file,
-                    encoding: order.read.encoding.clone(),
-                    limit: order.limit,
-                    endpoint: order.endpoint,
-                    skip_unreadable: order.skip_unreadable,
-                    shaping_setting: order.shaping_setting.clone(),
-                    price: order.price,
-                };
-                writes
-                    .push(self.records.draft(keys::intake(nonce), &intake, Expect::Anything).write);
-                None
-            }
-        };
-        Ok(Staged { extent, writes, began, has_blobs })
-    }
-
-    /// Stores the pages, and drafts the plan that lists them.
-    async fn store_input(&self, input: &mut Prepared, nonce: Nonce) -> Result<(Extent, Write)> {
-        let pages = input.pages.store(&self.records, nonce).await?;
-        let plan = Plan { pages, sources: std::mem::take(&mut input.sources) };
-        let (plan, write) = self.draft_plan(nonce, &plan).await?;
-        let Estimate { chunks, prompt_bytes_max, .. } = input.estimate;
-        Ok((Extent { plan, positions: chunks, chunks, prompt_bytes_max }, write))
-    }
-
-    pub(super) async fn draft_plan(&self, nonce: Nonce, plan: &Plan) -> Result<(PlanId, Write)> {
-        let id = PlanId::from_bits(self.dice.bits());
-        let enclosed = self.records.enclose(nonce, encode(plan)).await?;
-        Ok((id, self.records.draft(keys::plan(nonce, id), &enclosed, Expect::Anything).write))
-    }
-
-    pub(super) async fn mark_as_rubbish(
-        &self,
-        nonce: Nonce,
-        purge_at: Timestamp,
-        expect: Expect,
-    ) -> Result<()> {
-        let tombstone =
-            Tombstone { purge_at, chunks: 0, chunks_purged: 0, needs_second_pass: false };
-        self.records.put(keys::tombstone(nonce), &tombstone, expect).await?;
-        Ok(())
     }
 
     /// `None` if another submit came first.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::request::{JobRequest, check_sizes, lift_max_tokens};
 use crate::domain::{Digest, Policy, Price, Spec, Terms};
-use crate::engine::library::Brief;
+use crate::engine::caches::Brief;
 use crate::engine::{Engine, Error, Result};
 use crate::input::ReadOptions;
 use crate::provider::Route;

@@ -8,7 +8,7 @@ use super::Worker;
 use super::admission::Detour;
 use crate::domain::{Digest, Failure, Job, Reuse, code, tokens_likely};
 use crate::engine::batch::BatchRequest;
-use crate::engine::library::Brief;
+use crate::engine::caches::Brief;
 use crate::engine::{Result, Upstream};
 use crate::input::Kind;
 use crate::provider::{Provider, Request, Route};

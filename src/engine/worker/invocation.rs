@@ -71,7 +71,7 @@ impl Worker {
             join_all(batch.iter().enumerate().map(|(at, delivery)| async move {
                 let disposal = worker.handle(
                     delivery.body.clone(),
-                    delivery.is_repeat,
+                    delivery.is_redelivery,
                     worker.slots.candidate(0),
                 );
                 let is_finished = worker.note(disposal.await) == Some(Disposal::Done);

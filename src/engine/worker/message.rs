@@ -27,7 +27,7 @@ impl Worker {
     pub(super) async fn handle(
         &self,
         body: String,
-        is_repeat: bool,
+        is_redelivery: bool,
         mut candidate: Candidate,
     ) -> Result<Disposal> {
         if self.stop.is_cancelled() {
@@ -38,7 +38,7 @@ impl Worker {
         };
         drop(body);
         if let Task::Start(chunk) = message.task
-            && is_repeat
+            && is_redelivery
         {
             message.task = Task::Chunk(chunk);
         }

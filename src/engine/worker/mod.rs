@@ -169,11 +169,11 @@ impl Worker {
     }
 
     fn take_on(self: &Arc<Self>, queue: usize, delivery: Delivery) {
-        let Delivery { body, receipt, is_repeat } = delivery;
+        let Delivery { body, receipt, is_redelivery } = delivery;
         let (worker, candidate) = (self.clone(), self.slots.candidate(queue));
         let holding = self.holdings.hold(queue, receipt);
         self.tasks.spawn(async move {
-            let disposal = worker.handle(body, is_repeat, candidate).await;
+            let disposal = worker.handle(body, is_redelivery, candidate).await;
             let queue = &worker.options.queues[queue];
             let disposed = match worker.note(disposal) {
                 Some(Disposal::Done) => {

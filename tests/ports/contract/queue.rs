@@ -106,9 +106,9 @@ pub async fn a_message_returns_when_its_lease_ends(backend: &dyn Backend) {
 pub async fn a_message_says_whether_it_has_come_before(backend: &dyn Backend) {
     let queue = backend.open().await.queue;
     queue.send(QUEUE, messages(1)).await.unwrap();
-    for is_repeat in [false, true, true] {
+    for is_redelivery in [false, true, true] {
         let came = take(&*queue, QUEUE, 1, HOUR).await;
-        assert_eq!(came[0].is_repeat, is_repeat);
+        assert_eq!(came[0].is_redelivery, is_redelivery);
         queue.extend(QUEUE, receipts(came), Duration::ZERO).await.unwrap();
     }
 }

@@ -7,7 +7,8 @@ use aws_sdk_dynamodb::types::{
 };
 use aws_sdk_sqs::types::QueueAttributeName::{self, MessageRetentionPeriod, RedrivePolicy};
 use promptmill::backend::aws::Stack;
-use promptmill::backend::aws::resources::{MAX_RECEIVE_COUNT, Names, WORK_QUEUES};
+use promptmill::backend::aws::resources::{MAX_RECEIVE_COUNT, Names};
+use promptmill::domain::QUEUES;
 use promptmill::ports::Expect::Absent;
 use promptmill::ports::{DEAD_LETTER_QUEUE, Presigner};
 use serde_json::{Value, json};
@@ -64,7 +65,7 @@ async fn work_queues_overflow_into_a_dead_letter_queue_that_outlasts_them() {
 
     let dead = find(DEAD_LETTER_QUEUE).await;
     let arn = dead.get(QueueAttributeName::QueueArn).await;
-    for name in WORK_QUEUES.into_iter().chain(["bulk"]) {
+    for name in QUEUES.into_iter().chain(["bulk"]) {
         let queue = find(name).await;
         let policy: Value = serde_json::from_str(&queue.get(RedrivePolicy).await).unwrap();
         assert_eq!(

@@ -64,7 +64,7 @@ impl Messages {
             Delivery {
                 body,
                 receipt: Receipt(format!("{number}/{deliveries}")),
-                is_repeat: deliveries > 1,
+                is_redelivery: deliveries > 1,
             }
         };
         ready.into_iter().map(deliver).collect()

@@ -76,11 +76,11 @@ impl SqsQueue {
         let messages = answer.map_err(|error| self.resource().failed(error))?.messages;
         let deliveries = messages.into_iter().flatten().filter_map(|message| {
             let count = message.attributes().and_then(|all| all.get(&ApproximateReceiveCount));
-            let is_repeat = count.is_none_or(|count| count != "1");
+            let is_redelivery = count.is_none_or(|count| count != "1");
             Some(Delivery {
                 body: message.body?,
                 receipt: Receipt(message.receipt_handle?),
-                is_repeat,
+                is_redelivery,
             })
         });
         Ok(deliveries.collect())

@@ -132,7 +132,7 @@ impl<K: Eq + std::hash::Hash + Clone, V> Shelved<K, V> {
     }
 }
 
-pub struct Library {
+pub struct Caches {
     briefs: Shelved<Nonce, Brief>,
     plans: Shelved<PlanId, Plan>,
     pages: Shelved<(PlanId, u32), Page>,
@@ -140,7 +140,7 @@ pub struct Library {
     pub summaries: Shelved<(Nonce, u64), Option<String>>,
 }
 
-impl Default for Library {
+impl Default for Caches {
     fn default() -> Self {
         Self {
             briefs: Shelved::new(16 * MB),
@@ -158,13 +158,13 @@ impl Engine {
             // A compiled template takes some times the room of its source.
             Ok(spec.map(|(spec, bytes)| (Brief::new(spec), 4096 + bytes * 4)))
         };
-        self.library.briefs.get(job.nonce, load).await
+        self.caches.briefs.get(job.nonce, load).await
     }
 
     pub(super) async fn plan(&self, job: &Job) -> Result<Arc<Plan>> {
         let Some(extent) = job.extent else { return Ok(Arc::default()) };
         let load = async || Ok(self.records.disclose(&keys::plan(job.nonce, extent.plan)).await?);
-        self.library.plans.get(extent.plan, load).await
+        self.caches.plans.get(extent.plan, load).await
     }
 
     pub(super) async fn row(&self, job: &Job, plan: &Plan, index: u32) -> Result<RowRef> {
@@ -176,7 +176,7 @@ impl Engine {
             let size = bytes.len() + page.len() * size_of::<PageRow>();
             Ok(Some((page, size)))
         };
-        let page = self.library.pages.get((extent.plan, *first), load).await?;
+        let page = self.caches.pages.get((extent.plan, *first), load).await?;
         let offset = (index - first) as usize;
         (offset < page.len()).then_some(RowRef { page, offset }).ok_or(Error::NotFound)
     }
