@@ -1,7 +1,7 @@
 //! Summarises the files and folders that it is given, and prints each part as its turn comes.
 
 use futures::TryStreamExt;
-use promptmill::{Input, JobId, JobQueue, JobRequest, Settings};
+use promptmill::{Input, JobId, JobQueue, JobRequest, JobState, ResumeRequest, Settings};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -14,6 +14,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let paths = std::env::args_os().skip(1).map(Into::into).collect();
     let job = queue.submit(request, Input::Paths(paths)).await?;
+    // An earlier run has met a fault, such as a bad key.
+    if job.state == JobState::Paused {
+        queue.resume(job.job_id, &ResumeRequest::default()).await?;
+    }
 
     Ok(queue.work_until(print_results(&queue, job.job_id)).await??)
 }

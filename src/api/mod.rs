@@ -46,7 +46,8 @@ impl JobQueue {
     /// Checks the whole input, and returns once the job would survive a power cut.
     ///
     /// The same request and input lead to the same job until that has ended, so a program that
-    /// is started again goes on where it was.
+    /// is started again goes on where it was. If that job is paused, it stays so until
+    /// [`resume`](Self::resume).
     pub async fn submit(&self, request: JobRequest, input: Input) -> Result<JobView> {
         let order = self.engine.check(DEFAULT_TENANT, request, Repeat::WhileUnfinished).await?;
         Ok(self.engine.submit(&order, input.read(&order).await?).await?.job)
@@ -55,8 +56,8 @@ impl JobQueue {
     /// Works on every job of the back end, with up to 256 calls at once, until `done` completes.
     ///
     /// Calls in flight then get 25 seconds to finish, the rest is handed back, and the output of
-    /// `done` is returned. Dropping this future instead is like a crash: no job is lost, but
-    /// calls in flight may be made again. A queue and its clones run one worker at a time.
+    /// `done` is returned. Dropping this future instead gives those calls up at once, so that they
+    /// are made again. A queue and its clones run one worker at a time.
     pub async fn work_until<T>(&self, done: impl Future<Output = T>) -> Result<T> {
         let _turn = self.one_worker.try_acquire().map_err(|_| {
             Error::Conflict("this queue already has a worker; open another for a second".into())

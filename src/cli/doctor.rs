@@ -122,16 +122,16 @@ async fn try_provider(engine: &Arc<Engine>, name: &str) -> Result<String, String
     let call = provider.call(Request::probe(model));
     let reply = tokio::time::timeout(CALL_TIMEOUT, call)
         .await
-        .map_err(|_| format!("{} gave no answer in a minute", upstream.url))?;
+        .map_err(|_| format!("{} gave no answer in a minute", upstream.address()))?;
     match reply.outcome {
         Outcome::Blocked(failure)
             if failure.code == code::UNKNOWN_MODEL && own_model.is_none() && !is_default =>
         {
-            Ok(format!("{} answers, though it has no model {model}", upstream.url))
+            Ok(format!("{} answers, though it has no model {model}", upstream.address()))
         }
         Outcome::Blocked(failure) | Outcome::Transient { failure, .. } => Err(failure.to_string()),
         Outcome::Answer { .. } | Outcome::Permanent { .. } | Outcome::Throttled { .. } => {
-            Ok(format!("{} answers for {model}", upstream.url))
+            Ok(format!("{} answers for {model}", upstream.address()))
         }
     }
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::quota::HOLD_MAX;
 use super::{Digest, Failure, Job, Money, Price, State, Timestamp, Usage, WorkerId, code, doubled};
 
 const BACKOFF_FIRST: Duration = Duration::from_millis(500);
-const BACKOFF_MAX: Duration = Duration::from_secs(120);
+pub(crate) const BACKOFF_MAX: Duration = Duration::from_secs(120);
 
 /// The limiter does the real waiting. This only keeps one ever-refused request from spinning.
 const THROTTLED_BACKOFF_FIRST: Duration = Duration::from_millis(20);
@@ -257,7 +258,7 @@ impl Chunk {
     ) -> Self {
         let backoff =
             doubled(BACKOFF_FIRST, self.attempts).min(BACKOFF_MAX).mul_f64(1.0 - jitter / 2.0);
-        let not_before = now + backoff.max(retry_after.unwrap_or_default());
+        let not_before = now + backoff.max(retry_after.unwrap_or_default().min(HOLD_MAX));
         Self { attempts: self.attempts + 1, ..self }.waiting(not_before)
     }
 

@@ -45,6 +45,11 @@ impl Upstream {
         }
     }
 
+    /// The URL for messages: a gateway may take its key in the query.
+    pub(crate) fn address(&self) -> &str {
+        self.url.split_once('?').map_or(&self.url, |(address, _)| address)
+    }
+
     /// A provider counts requests and tokens for each key and model.
     pub(super) fn quota_of(&self, model: &str) -> Digest {
         Digest::of(&(&self.url, self.credential, model))

@@ -157,6 +157,9 @@ fn a_job_that_is_cut_short_replaces_no_output_file() {
     let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(4);
     rig.run(&format!("run prompts.jsonl -o out.txt --deadline {soon}")).exits(1);
     assert_eq!(rig.read("out.txt"), "the last good run");
+
+    rig.run("run prompts.jsonl -o out.txt --chunk-deadline 2").exits(1).says("deadline_exceeded");
+    assert!(rig.read("out.txt").starts_with("a\n"), "one late chunk does not cut a job short");
 }
 
 #[test]
@@ -198,6 +201,20 @@ fn the_key_is_neither_stored_nor_logged() {
     let stored = std::fs::read(rig.path("data/promptmill.db")).unwrap();
     assert!(String::from_utf8_lossy(&stored).contains("fine"));
     assert!(!String::from_utf8_lossy(&stored).contains(KEY));
+}
+
+#[test]
+fn a_key_in_the_providers_url_is_neither_shown_nor_stored() {
+    let mut rig = Rig::embedded();
+    rig.set("OPENAI_BASE_URL", &format!("{}?key=in-the-query", rig.provider.url));
+    rig.write_prompts(&["a"]);
+    let doctor = rig.run("doctor").exits(0);
+    rig.provider.mood().down = Some((503, "down"));
+    let run = rig.run("run prompts.jsonl").exits(3).says(&rig.provider.url);
+    let stored = std::fs::read(rig.path("data/promptmill.db")).unwrap();
+    for text in [doctor.stdout, run.stderr, String::from_utf8_lossy(&stored).into()] {
+        assert!(text.contains(&rig.provider.url) && !text.contains("in-the-query"));
+    }
 }
 
 #[test]

@@ -99,6 +99,22 @@ async fn the_results_of_a_job_that_pauses_end_with_the_reason() {
     );
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_that_is_dropped_gives_its_calls_up_for_the_next() {
+    let rig = Rig::embedded();
+    let queue = open(&rig).await;
+    let id = submit(&queue, &["<<hold>>"]).await;
+    let worker = queue.clone();
+    let task = tokio::spawn(async move { worker.work_until(pending::<()>()).await });
+    rig.provider.until("the call is in flight", |ledger| ledger.in_flight == 1);
+    task.abort();
+    rig.provider.until("it is given up", |ledger| ledger.in_flight == 0);
+
+    rig.provider.release();
+    assert_eq!(queue.work_until(results(&queue, id)).await.unwrap().len(), 1);
+    assert_eq!(rig.provider.ledger().calls(), 2);
+}
+
 #[tokio::test]
 async fn settings_that_it_cannot_follow_are_refused() {
     let rig = Rig::embedded();

@@ -31,6 +31,14 @@ fn html_gives_the_text_that_a_reader_sees() {
 }
 
 #[test]
+fn an_element_that_closes_itself_hides_nothing_after_it() {
+    for name in ["script", "style", "iframe", "select", "title", "textarea"] {
+        let page = format!("<p>before</p><{name} id='a'/><p>after</p>");
+        assert_eq!(text("a.xhtml", page), "before\n\nafter", "{name}");
+    }
+}
+
+#[test]
 fn docx_gives_its_text_with_changes_accepted() {
     assert_eq!(text("a.docx", docx(BODY)), "# Title\n\nR&D new\t猫\nline\n\na |  | c\n\n- item");
 }

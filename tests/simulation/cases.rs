@@ -145,6 +145,19 @@ fn a_delay_past_the_queues_limit_is_kept_all_the_same() {
 }
 
 #[test]
+fn a_failure_that_asks_for_a_long_wait_says_so_and_gets_an_hour_at_most() {
+    simulate(Config::local(), async |world| {
+        world.main.lock().fail_calls(1..2, retry_after(86_400));
+        world.worker();
+        let id = world.submit(rows("a", 1)).await;
+        pass(1800.0).await;
+        assert_eq!(world.waiting_on(id).await, code::RATE_LIMITED);
+        pass(1810.0).await;
+        assert_eq!(world.job(id).state, State::Succeeded);
+    });
+}
+
+#[test]
 fn entries_that_the_queue_refuses_are_sent_again_even_after_a_crash() {
     for crashes in [false, true] {
         simulate(Config::remote(), async |world| {

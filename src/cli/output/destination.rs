@@ -9,8 +9,7 @@ use tempfile::TempPath;
 
 use crate::cli::exit::Stop;
 use crate::cli::terminal::note;
-use crate::domain::code;
-use crate::engine::{JobState, JobView};
+use crate::engine::JobView;
 
 pub enum Destination {
     Stdout(io::Stdout),
@@ -98,9 +97,9 @@ impl Destination {
     }
 }
 
-fn was_cut_short(job: &JobView) -> bool {
-    job.state == JobState::Canceled
-        || job.error.as_ref().is_some_and(|error| error.code == code::DEADLINE)
+/// By a cancel or its deadline. A job that fails for its chunks has still reached its end.
+fn was_cut_short(ended: &JobView) -> bool {
+    ended.progress.pct < 100
 }
 
 /// Through any link, so that a link stays one. The file itself need not exist.

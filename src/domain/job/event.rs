@@ -31,6 +31,8 @@ pub enum Event {
         planned: Planned,
     },
     Waiting(Wait),
+    /// The provider has answered a probe.
+    OutageOver,
     /// A worker that knew the job at `revision` cannot go on until a person acts.
     Blocked {
         reason: Failure,
@@ -95,6 +97,7 @@ impl Job {
             Event::OutOfFunds { chunk, calls } => self.mark_out_of_funds(*chunk, *calls),
             Event::Planned { asked_in, planned } => self.take_plan(*asked_in, planned),
             Event::Waiting(wait) => self.waiting = Some(wait.clone()),
+            Event::OutageOver => self.forget_outage(),
             Event::Blocked { reason, revision } => {
                 // A call from before a resume says nothing about what has been fixed since.
                 if self.is_active() && *revision >= self.resumed.revision {
@@ -115,9 +118,13 @@ impl Job {
         self.tally.count(&settled.verdict, settled.text_bytes, cell);
         self.started_at = self.started_at.or(Some(now));
         if settled.verdict == Verdict::Answered {
-            self.waiting.take_if(|wait| wait.reason.code == code::OUTAGE);
+            self.forget_outage();
         }
         cell.map(|_| settled.chunk)
+    }
+
+    fn forget_outage(&mut self) {
+        self.waiting.take_if(|wait| wait.reason.code == code::OUTAGE);
     }
 
     fn mark_out_of_funds(&mut self, chunk: ChunkRef, calls: u32) {

@@ -21,7 +21,7 @@ use super::{Failure, QuotaHint, Timestamp, code};
 const SHARE_OF_LIMIT: f64 = 0.99;
 
 /// A longer `Retry-After` is more likely a fault than a plan: ask again by then.
-const HOLD_MAX: Duration = Duration::from_secs(3600);
+pub(super) const HOLD_MAX: Duration = Duration::from_secs(3600);
 
 /// A new pace begins this much later, or an empty bucket would refuse the first call that is early.
 const BREATHER: Duration = Duration::from_millis(100);

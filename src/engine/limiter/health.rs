@@ -120,7 +120,7 @@ impl Gate {
         let state = self.state.lock();
         let outage = state.quota.outage.as_ref()?;
         let reason = outage.reason(state.quota.has_answered);
-        let message = format!("{}; check the server at {}", reason.message, upstream.url);
+        let message = format!("{}; check the server at {}", reason.message, upstream.address());
         (waited.min(self.clock.now().since(outage.since)) >= Outage::patience(&reason))
             .then(|| Failure::new(code::OUTAGE, message))
     }

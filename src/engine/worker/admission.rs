@@ -125,30 +125,38 @@ impl Worker {
         applicant: &Applicant<'_>,
         candidate: &mut Candidate,
     ) -> Result<Permit, Detour> {
-        let (mut waited, mut wait) = (Duration::ZERO, BRIEF_WAIT);
+        let (mut waited, mut wait, mut told_of_outage) = (Duration::ZERO, BRIEF_WAIT, false);
         loop {
             if let Ok(permit) = tokio::time::timeout(wait, &mut granted).await {
-                return permit.map_err(|_| Detour::LookAgain);
+                let permit = permit.map_err(|_| Detour::LookAgain)?;
+                // Not only once a call is answered: `run` gives up on an outage that stands.
+                if told_of_outage {
+                    self.engine.mention_once(applicant.tracked, Event::OutageOver);
+                }
+                return Ok(permit);
             }
             // The ramp opens within moments, so what waits for it is about to need a slot.
             if !gate.is_unlimited() {
                 candidate.step_aside();
             }
             waited += std::mem::replace(&mut wait, LOOK_UP_EVERY);
-            self.look_up(gate, applicant, waited)?;
+            if let Some(reason) = self.look_up(gate, applicant, waited)? {
+                told_of_outage |= reason.code == code::OUTAGE;
+                self.tell_job(applicant.tracked, reason, Duration::ZERO);
+            }
             if self.engine.is_obsolete(gate).await {
                 return Err(Detour::LookAgain);
             }
         }
     }
 
-    /// Tells the job what it waits for, and sees whether the wait has become pointless.
+    /// Sees whether the wait has become pointless. Returns its reason, once that is worth telling.
     fn look_up(
         &self,
         gate: &Gate,
         applicant: &Applicant<'_>,
         waited: Duration,
-    ) -> Result<(), Detour> {
+    ) -> Result<Option<Failure>, Detour> {
         let Applicant { job, seen, place, tokens, .. } = *applicant;
         if let Some(failure) = gate.never_fits(tokens) {
             return Err(Detour::Fail(failure));
@@ -169,10 +177,7 @@ impl Worker {
             self.tell_job(applicant.tracked, reason, span);
             return Err(Detour::Defer(span.mul_f64(self.engine.dice.fraction())));
         }
-        if waited >= LOOK_UP_EVERY {
-            self.tell_job(applicant.tracked, reason, Duration::ZERO);
-        }
-        Ok(())
+        Ok((waited >= LOOK_UP_EVERY).then_some(reason))
     }
 
     fn come_back_later(&self, gate: &Gate, applicant: &Applicant<'_>) -> Detour {
@@ -184,7 +189,7 @@ impl Worker {
         Detour::Defer(delay)
     }
 
-    fn tell_job(&self, tracked: &Arc<Tracked>, reason: Failure, away_for: Duration) {
+    pub(super) fn tell_job(&self, tracked: &Arc<Tracked>, reason: Failure, away_for: Duration) {
         let soon = self.engine.clock.now() + away_for + WAIT_STANDS_FOR / 2;
         let knows = |job: Arc<Job>| {
             job.waiting.as_ref().is_some_and(|wait| wait.reason == reason && soon < wait.until)

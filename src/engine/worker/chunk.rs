@@ -10,7 +10,8 @@ use super::compose::Call;
 use super::message::Disposal;
 use super::slots::Candidate;
 use crate::domain::{
-    Chunk, ChunkRef, Digest, Event, Failure, Job, Message, Reuse, Settlement, Task, Verdict,
+    BACKOFF_MAX, Chunk, ChunkRef, Digest, Event, Failure, Job, Message, Reuse, Settlement, Task,
+    Timestamp, Verdict, code,
 };
 use crate::engine::Result;
 use crate::engine::board::{Standing, Tracked};
@@ -62,6 +63,9 @@ impl Worker {
                 Tended::Busy { until, is_claimed } => {
                     let wait = until.since(self.engine.clock.now());
                     let wait = if is_claimed { wait.min(RECHECK_CLAIM) } else { wait };
+                    if wait > BACKOFF_MAX {
+                        self.tell_job(tracked, held_off(until), wait);
+                    }
                     Box::pin(self.wait_or_defer(tracked, wanted, wait, candidate)).await?
                 }
                 Tended::Callable(callable) => self.attempt(tracked, callable, candidate).await?,
@@ -269,4 +273,10 @@ impl Worker {
         let text = Some(records.stash(job.nonce, text).await?);
         Ok(Some(Settlement { verdict: Verdict::Reused, text, offered_as: Some(request) }))
     }
+}
+
+/// Only the provider's `Retry-After` makes a chunk wait for longer than a backoff.
+fn held_off(until: Timestamp) -> Failure {
+    let message = format!("the provider has asked that a failed call be tried again at {until}");
+    Failure::new(code::RATE_LIMITED, message)
 }

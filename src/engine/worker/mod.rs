@@ -122,7 +122,10 @@ impl Worker {
     }
 
     /// Works until `stop`, then finishes the calls in flight and hands back the rest.
+    /// If this future is dropped, they are given up at once.
     pub async fn run(self: &Arc<Self>, stop: &CancellationToken) {
+        // The tasks would otherwise go on calling, with no heartbeat to keep their claims.
+        let _on_drop = [&self.stop, &self.abort].map(CancellationToken::drop_guard_ref);
         let work = async {
             let receivers =
                 join_all((0..self.options.queues.len()).map(|queue| self.receive_from(queue)));

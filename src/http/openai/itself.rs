@@ -11,7 +11,7 @@ pub fn refuse_itself_as_provider(setup: &Setup, listening: SocketAddr) -> Result
     match setup.upstreams.iter().find(|(_, upstream)| leads_to(&upstream.url, listening)) {
         Some((name, upstream)) => Err(format!(
             "the provider `{name}` is at {}, which is this server; OPENAI_BASE_URL should name promptmill for your scripts only, and the model's server here",
-            upstream.url
+            upstream.address()
         )),
         None => Ok(()),
     }

@@ -1,7 +1,7 @@
 //! The text that a browser would show. Tokens suffice, so no nesting can make this slow.
 
 use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
-use html5gum::{Span, Tokenizer};
+use html5gum::{Span, State, Tokenizer};
 
 use super::{Gap, Prose};
 use crate::input::error::{Fault, Problem};
@@ -58,7 +58,12 @@ pub fn html(mut text: Text) -> Result<String, Fault> {
     // Without this, a `<` inside a script would start a tag.
     emitter.naively_switch_states(true);
     let mut page = Page::default();
-    for Ok(token) in Tokenizer::new_with_emitter(markup, emitter) {
+    let mut tokens = Tokenizer::new_with_emitter(markup, emitter);
+    while let Some(Ok(token)) = tokens.next() {
+        // In XHTML, `<script/>` is a whole element, and what follows it is markup again.
+        if matches!(token, Token::SelfClosing) {
+            tokens.set_state(State::Data);
+        }
         page.read(token)?;
     }
     Ok(page.prose.text)
@@ -81,8 +86,12 @@ impl Page {
                 self.tag(&name, true);
                 self.last_opened = name;
             }
-            Token::SelfClosing if self.last_opened == "svg" => self.tag("svg", false),
-            Token::SelfClosing => {}
+            Token::SelfClosing => {
+                let name = std::mem::take(&mut self.last_opened);
+                if UNSEEN.contains(&name.as_str()) {
+                    self.tag(&name, false);
+                }
+            }
             Token::End(name) => self.tag(&name, false),
             Token::Text(_) if self.unseen.is_some() => {}
             Token::Text(text) if self.preformatted => self.prose.push(&text)?,

@@ -45,3 +45,19 @@ fn a_long_outage_spends_no_attempt_while_a_chunk_that_always_fails_still_dies() 
         assert_eq!((job.tally.succeeded, job.tally.failed, world.attempts_spent(id)), (19, 1, 7));
     });
 }
+
+#[test]
+fn a_job_stops_naming_an_outage_before_its_first_slow_call_is_answered() {
+    simulate(Config::local(), async |world| {
+        world.main.lock().latency = 5000..5001;
+        world.main.lock().down_until = world.now() + secs(4);
+        world.worker();
+        let id = world.submit(rows("a", 2)).await;
+        pass(3.0).await;
+        assert_eq!(world.waiting_on(id).await, code::OUTAGE);
+        let calls = world.calls(id).len();
+        world.until_calls(id, calls + 1).await;
+        pass(0.5).await;
+        assert_eq!((world.job(id).tally.succeeded, &*world.waiting_on(id).await), (0, ""));
+    });
+}

@@ -22,7 +22,7 @@ fn record(put: &Put) -> Record {
 }
 
 impl Table {
-    fn is_redelivery(&self, write: &Write) -> bool {
+    fn is_repeat(&self, write: &Write) -> bool {
         matches!((&write.change, self.rows.get(&write.key)), (Change::Put(new), Some(old)) if new.version == old.version)
     }
 
@@ -68,7 +68,7 @@ impl Store for MemoryStore {
     async fn write(&self, writes: Vec<Write>) -> PortResult<Vec<Written>> {
         let mut table = self.0.lock();
         let apply = |write: Write| {
-            if !table.allows(&write) && !table.is_redelivery(&write) {
+            if !table.allows(&write) && !table.is_repeat(&write) {
                 return Written::Conflict(table.rows.get(&write.key).map(record));
             }
             table.apply(write);
@@ -79,7 +79,7 @@ impl Store for MemoryStore {
 
     async fn commit(&self, writes: Vec<Write>, _: Durability) -> PortResult<bool> {
         let mut table = self.0.lock();
-        if writes.iter().any(|write| table.is_redelivery(write)) {
+        if writes.iter().any(|write| table.is_repeat(write)) {
             return Ok(true);
         }
         let is_allowed = writes.iter().all(|write| table.allows(write));
