@@ -17,6 +17,7 @@ mod error;
 mod fair;
 mod forecast;
 mod form;
+mod handover;
 mod limiter;
 mod listing;
 mod liveness;
@@ -59,6 +60,7 @@ pub use self::delivery::{Cursor, Order, Update};
 pub(crate) use self::delivery::{Delta, ResultPage, Updates};
 pub use self::error::{Error, Result};
 pub(crate) use self::forecast::Forecast;
+use self::handover::Handover;
 use self::limiter::Limiter;
 pub(crate) use self::listing::{JobFilter, JobList};
 use self::liveness::Liveness;
@@ -86,6 +88,7 @@ pub struct Engine {
     dice: Dice,
     records: Records,
     mail: Mail,
+    handover: Handover,
     board: Board,
     caches: Caches,
     limiter: Limiter,
@@ -106,6 +109,7 @@ impl Engine {
             clock,
             records: Records::new(ports, dice.clone()),
             mail: Mail::new(ports.queue.clone(), setup.tuning.delete_linger),
+            handover: Handover::default(),
             setup,
             board: Board::default(),
             caches: Caches::default(),

@@ -123,8 +123,12 @@ impl Engine {
         if messages.is_empty() && job.retrying.is_none() {
             return Ok(());
         }
-        let seal = |message| Mail::seal(message, &job.origin.tenant, Duration::ZERO);
-        self.mail.send(&job.queue(), messages.into_iter().map(seal).collect()).await?;
+        if job.runner == Some(self.liveness.me) {
+            messages.into_iter().for_each(|message| self.handover.give(message));
+        } else {
+            let seal = |message| Mail::seal(message, &job.origin.tenant, Duration::ZERO);
+            self.mail.send(&job.queue(), messages.into_iter().map(seal).collect()).await?;
+        }
         self.mention(tracked, Event::Sent { revision: job.revision });
         Ok(())
     }

@@ -69,7 +69,7 @@ impl Worker {
         let work = async {
             let (worker, is_done) = (&worker, &is_done);
             join_all(batch.iter().enumerate().map(|(at, delivery)| async move {
-                let disposal = worker.handle(
+                let disposal = worker.handle_delivery(
                     delivery.body.clone(),
                     delivery.is_redelivery,
                     worker.slots.candidate(0),

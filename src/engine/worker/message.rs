@@ -24,15 +24,12 @@ pub enum Disposal {
 }
 
 impl Worker {
-    pub(super) async fn handle(
+    pub(super) async fn handle_delivery(
         &self,
         body: String,
         is_redelivery: bool,
-        mut candidate: Candidate,
+        candidate: Candidate,
     ) -> Result<Disposal> {
-        if self.stop.is_cancelled() {
-            return Ok(Disposal::HandBack);
-        }
         let Some(mut message) = Mail::open(&body) else {
             return Box::pin(self.quarantine(body)).await;
         };
@@ -42,9 +39,20 @@ impl Worker {
         {
             message.task = Task::Chunk(chunk);
         }
+        self.handle(&message, candidate).await
+    }
+
+    pub(super) async fn handle(
+        &self,
+        message: &Message,
+        mut candidate: Candidate,
+    ) -> Result<Disposal> {
+        if self.stop.is_cancelled() {
+            return Ok(Disposal::HandBack);
+        }
         let tracked = self.engine.track(message.job);
-        match self.follow(&tracked, &message, &mut candidate).await {
-            Err(Error::NotFound) => Box::pin(self.clean_up_after_deletion(&message)).await,
+        match self.follow(&tracked, message, &mut candidate).await {
+            Err(Error::NotFound) => Box::pin(self.clean_up_after_deletion(message)).await,
             disposal => disposal,
         }
     }

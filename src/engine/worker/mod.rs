@@ -8,23 +8,22 @@ mod compose;
 mod heartbeat;
 mod invocation;
 mod message;
+mod receive;
 mod slots;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::heartbeat::Holdings;
 use self::invocation::Invocation;
-use self::message::Disposal;
 use self::slots::Slots;
 use super::{Engine, Error, Result, Scope};
 use crate::domain::{JobId, QUEUES};
-use crate::ports::{Delivery, PortError, PortResult, Receive};
+use crate::ports::{PortError, PortResult};
 use crate::records::backoff;
 
 const PLANS_AT_ONCE: usize = 2;
@@ -127,9 +126,7 @@ impl Worker {
         // The tasks would otherwise go on calling, with no heartbeat to keep their claims.
         let _on_drop = [&self.stop, &self.abort].map(CancellationToken::drop_guard_ref);
         let work = async {
-            let receivers =
-                join_all((0..self.options.queues.len()).map(|queue| self.receive_from(queue)));
-            futures::join!(receivers, self.stop.run_until_cancelled(self.sweep_for_ever()));
+            futures::join!(self.receive(), self.stop.run_until_cancelled(self.sweep_for_ever()));
             self.tasks.close();
             self.tasks.wait().await;
             self.engine.flush().await;
@@ -148,47 +145,6 @@ impl Worker {
             () = deadline => tracing::warn!("stopped before all was handed back; the leases will run out"),
             () = self.beat_for_ever() => {}
         }
-    }
-
-    async fn receive_from(self: &Arc<Self>, queue: usize) {
-        let mut failures = 0;
-        while let Some(max) = self.stop.run_until_cancelled(self.slots.room(queue)).await {
-            let WorkerOptions { lease, long_poll: wait, .. } = self.options;
-            let options = Receive { max, lease, wait, stop: self.stop.clone() };
-            // Never dropped halfway: what it was about to bring would stay hidden for a whole lease.
-            match self
-                .note(self.engine.mail.queue.receive(&self.options.queues[queue], options).await)
-            {
-                Some(deliveries) => {
-                    failures = 0;
-                    deliveries.into_iter().for_each(|delivery| self.take_on(queue, delivery));
-                }
-                None => {
-                    failures += 1;
-                    self.stop.run_until_cancelled(tokio::time::sleep(backoff(failures))).await;
-                }
-            }
-        }
-    }
-
-    fn take_on(self: &Arc<Self>, queue: usize, delivery: Delivery) {
-        let Delivery { body, receipt, is_redelivery } = delivery;
-        let (worker, candidate) = (self.clone(), self.slots.candidate(queue));
-        let holding = self.holdings.hold(queue, receipt);
-        self.tasks.spawn(async move {
-            let disposal = worker.handle(body, is_redelivery, candidate).await;
-            let queue = &worker.options.queues[queue];
-            let disposed = match worker.note(disposal) {
-                Some(Disposal::Done) => {
-                    worker.engine.mail.delete(queue, worker.holdings.let_go(holding)).await
-                }
-                Some(Disposal::HandBack) => {
-                    Box::pin(worker.hand_back(queue, holding, Duration::ZERO)).await
-                }
-                None => Box::pin(worker.hand_back(queue, holding, REST_AFTER_FAULT)).await,
-            };
-            worker.note(disposed);
-        });
     }
 
     async fn sweep_for_ever(&self) {

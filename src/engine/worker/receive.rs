@@ -1,0 +1,92 @@
+//! Takes on messages as there is room for them, and disposes of each when its task ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use super::WorkerOptions;
+use super::message::Disposal;
+use super::{REST_AFTER_FAULT, Worker};
+use crate::domain::Message;
+use crate::ports::{Delivery, Receive};
+use crate::records::backoff;
+
+/// The worker of a `run` has only one.
+const RUNS_QUEUE: usize = 0;
+
+impl Worker {
+    /// Until the worker is told to stop.
+    pub(super) async fn receive(self: &Arc<Self>) {
+        let queues = (0..self.options.queues.len()).map(|queue| self.receive_from(queue));
+        futures::join!(join_all(queues), self.stop.run_until_cancelled(self.receive_handed_over()));
+    }
+
+    async fn receive_from(self: &Arc<Self>, queue: usize) {
+        let mut failures = 0;
+        while let Some(max) = self.stop.run_until_cancelled(self.slots.room(queue)).await {
+            let WorkerOptions { lease, long_poll: wait, .. } = self.options;
+            let options = Receive { max, lease, wait, stop: self.stop.clone() };
+            // Never dropped halfway: what it was about to bring would stay hidden for a whole lease.
+            match self
+                .note(self.engine.mail.queue.receive(&self.options.queues[queue], options).await)
+            {
+                Some(deliveries) => {
+                    failures = 0;
+                    deliveries.into_iter().for_each(|delivery| self.take_on(queue, delivery));
+                }
+                None => {
+                    failures += 1;
+                    self.stop.run_until_cancelled(tokio::time::sleep(backoff(failures))).await;
+                }
+            }
+        }
+    }
+
+    fn take_on(self: &Arc<Self>, queue: usize, delivery: Delivery) {
+        let Delivery { body, receipt, is_redelivery } = delivery;
+        let (worker, candidate) = (self.clone(), self.slots.candidate(queue));
+        let holding = self.holdings.hold(queue, receipt);
+        self.tasks.spawn(async move {
+            let disposal = worker.handle_delivery(body, is_redelivery, candidate).await;
+            let queue = &worker.options.queues[queue];
+            let disposed = match worker.note(disposal) {
+                Some(Disposal::Done) => {
+                    worker.engine.mail.delete(queue, worker.holdings.let_go(holding)).await
+                }
+                Some(Disposal::HandBack) => {
+                    Box::pin(worker.hand_back(queue, holding, Duration::ZERO)).await
+                }
+                None => Box::pin(worker.hand_back(queue, holding, REST_AFTER_FAULT)).await,
+            };
+            worker.note(disposed);
+        });
+    }
+
+    async fn receive_handed_over(self: &Arc<Self>) {
+        if self.options.watched_job.is_none() {
+            return;
+        }
+        loop {
+            let room = self.slots.room(RUNS_QUEUE).await;
+            for message in self.engine.handover.take(room).await {
+                self.take_on_handed_over(message);
+            }
+        }
+    }
+
+    fn take_on_handed_over(self: &Arc<Self>, message: Message) {
+        let (worker, candidate) = (self.clone(), self.slots.candidate(RUNS_QUEUE));
+        self.tasks.spawn(async move {
+            match worker.note(worker.handle(&message, candidate).await) {
+                Some(Disposal::Done) => return,
+                Some(Disposal::HandBack) => {}
+                None => {
+                    let rest = Box::pin(tokio::time::sleep(REST_AFTER_FAULT));
+                    worker.stop.run_until_cancelled(rest).await;
+                }
+            }
+            worker.engine.handover.give(message);
+        });
+    }
+}
