@@ -1,50 +1,67 @@
 //! Copies the write-ahead log into the file on a thread of its own.
 //!
 //! SQLite would do that within some commit, and every call would wait for the two flushes to disk.
-//! It still does now and then, to start the log over, but finds little left to copy.
+//! The log can only start over once all of it is copied, so the writer does the little that is left.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 
 use rusqlite::Connection;
 
-/// The log grows by about this much for each commit, and for each row that it changes.
-const BYTES_PER_COMMIT: u64 = 48 * 1024;
-const BYTES_PER_CHANGE: u64 = 1024;
-const BYTES_PER_CHECKPOINT: u64 = 14 * 1024 * 1024;
+const PAGES_PER_CHECKPOINT: i64 = 3000;
+
+/// Each copies what was written during the one before, which is less each time.
+const PASSES: usize = 2;
 
 pub struct Checkpointer {
     nudge: Option<SyncSender<()>>,
     thread: Option<JoinHandle<()>>,
-    changes_seen: u64,
-    bytes_logged: u64,
+    is_nudged: bool,
+    has_copied: Arc<AtomicBool>,
 }
 
 impl Checkpointer {
     pub fn start(path: PathBuf) -> std::io::Result<Self> {
-        let (nudge, nudges) = mpsc::sync_channel(1);
+        let ((nudge, nudges), has_copied) = (mpsc::sync_channel(1), Arc::<AtomicBool>::default());
+        let done = has_copied.clone();
         let thread = std::thread::Builder::new().name("checkpoint".into()).spawn(move || {
-            // Whatever fails here is left to the commits' own checkpoint.
+            // Whatever fails here is left to SQLite's own checkpoints.
             if let Some(connection) = nudges.recv().ok().and_then(|()| Connection::open(path).ok())
             {
                 for () in std::iter::once(()).chain(nudges) {
-                    connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").ok();
+                    (0..PASSES).for_each(|_| copy_log(&connection));
+                    done.store(true, Relaxed);
                 }
             }
         })?;
-        Ok(Self { nudge: Some(nudge), thread: Some(thread), changes_seen: 0, bytes_logged: 0 })
+        Ok(Self { nudge: Some(nudge), thread: Some(thread), is_nudged: false, has_copied })
     }
 
+    /// Call it after each commit.
     pub fn keep_up_with(&mut self, writer: &Connection) {
-        let changes = writer.total_changes() - self.changes_seen;
-        self.changes_seen += changes;
-        self.bytes_logged += changes.min(1) * BYTES_PER_COMMIT + changes * BYTES_PER_CHANGE;
-        if self.bytes_logged > BYTES_PER_CHECKPOINT {
-            self.bytes_logged = 0;
-            self.nudge.as_ref().map(|nudge| nudge.try_send(()));
+        if self.has_copied.swap(false, Relaxed) {
+            copy_log(writer);
+            self.is_nudged = false;
+        } else if !self.is_nudged
+            && pages_to_copy(writer).is_ok_and(|pages| pages > PAGES_PER_CHECKPOINT)
+        {
+            self.is_nudged = self.nudge.as_ref().is_some_and(|nudge| nudge.try_send(()).is_ok());
         }
     }
+}
+
+fn copy_log(connection: &Connection) {
+    connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").ok();
+}
+
+fn pages_to_copy(connection: &Connection) -> rusqlite::Result<i64> {
+    connection
+        .prepare_cached("PRAGMA wal_checkpoint(NOOP)")?
+        .query_row([], |row| Ok(row.get::<_, i64>(1)? - row.get::<_, i64>(2)?))
 }
 
 impl Drop for Checkpointer {

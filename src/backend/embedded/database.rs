@@ -113,16 +113,17 @@ impl Session {
             let round = std::iter::once(first).chain(waiting.try_iter()).take(TASKS_PER_ROUND_MAX);
             // Reads go first and apart: they need no lock, and must work on a full disk.
             let (reads, writes): (Vec<_>, Vec<_>) = round.partition(|task| task.writes().is_none());
-            self.transact("BEGIN", reads);
-            self.transact("BEGIN IMMEDIATE", writes);
-            self.checkpointer.keep_up_with(&self.connection);
+            if !reads.is_empty() {
+                self.transact("BEGIN", reads);
+            }
+            if !writes.is_empty() {
+                self.transact("BEGIN IMMEDIATE", writes);
+                self.checkpointer.keep_up_with(&self.connection);
+            }
         }
     }
 
     fn transact(&mut self, begin: &str, mut tasks: Vec<Box<dyn Task>>) {
-        if tasks.is_empty() {
-            return;
-        }
         let outcome = self.run(begin, &mut tasks).map_err(|error| explain(&error, &self.path));
         if !self.connection.is_autocommit() {
             self.connection.execute_batch("ROLLBACK").ok();
