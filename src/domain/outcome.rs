@@ -60,7 +60,7 @@ pub struct Failure {
 #[doc(hidden)]
 impl Failure {
     /// Failures are kept in job records, which must stay small whatever a provider says.
-    pub(crate) const MESSAGE_BYTES_MAX: usize = 500;
+    pub const MESSAGE_BYTES_MAX: usize = 500;
 
     pub fn new(code: &str, message: impl Into<String>) -> Self {
         let mut message = message.into();
