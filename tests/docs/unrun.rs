@@ -12,6 +12,7 @@ const BUILDS_AND_TESTS: &[&str] = &[
     "cargo install --locked --path .",
     "tests/release/install.py",
     "scripts/local-aws",
+    "scripts/soak",
     "scripts/with-stack bash",
     "scripts/with-stack cargo test --test ports",
     "cargo test --test simulation",
@@ -27,6 +28,7 @@ const BENCHMARKS: &[&str] = &[
     "benches/http/run",
     "benches/intake/run",
     "scripts/with-stack cargo bench --bench aws",
+    "scripts/with-stack cargo bench --bench features",
 ];
 
 fn all() -> impl Iterator<Item = &'static str> {
@@ -48,7 +50,7 @@ fn each_is_on_a_page_and_names_only_what_exists() {
         for (at, word) in words.iter().enumerate() {
             let file = match *word {
                 "--test" => format!("tests/{}/main.rs", words[at + 1]),
-                "--bench" => format!("benches/{}.rs", words[at + 1]),
+                "--bench" => format!("benches/{}/main.rs", words[at + 1]),
                 path if path.contains('/') => path.into(),
                 _ => continue,
             };

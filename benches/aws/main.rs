@@ -4,7 +4,7 @@
 //!
 //! The parts are `busy`, `slow` and `lambda`. `BINARY` names another build to measure.
 
-#[path = "../tests/support/mod.rs"]
+#[path = "../../tests/support/mod.rs"]
 pub mod support;
 
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ const READ_UNITS: f64 = 0.125;
 const GB_SECONDS: f64 = 16.6667;
 
 /// Records are deflated, so a repeated letter would flatter them.
-const PROSE: &str = include_str!("../LICENSE");
+const PROSE: &str = include_str!("../../LICENSE");
 
 const WORKER_GB: f64 = 0.5;
 const BATCH: usize = 100;
