@@ -50,12 +50,13 @@ impl Engine {
         Ok(true)
     }
 
+    /// The id's absence is no proof: a message that was edited by hand may pair it with a live nonce.
     pub(super) async fn is_deleted(&self, job: JobRef) -> Result<bool> {
-        Ok(self
-            .records
-            .value(&keys::job(job.id))
-            .await?
-            .is_none_or(|stored| stored.nonce != job.nonce))
+        let stored = self.records.value(&keys::job(job.id)).await?;
+        Ok(stored.is_none_or(|stored| stored.nonce != job.nonce)
+            // In this order, since a purge removes the spec first.
+            && (self.records.get(&keys::tombstone(job.nonce)).await?.is_some()
+                || self.records.get(&keys::spec(job.nonce)).await?.is_none()))
     }
 
     async fn vacate_slot(&self, job: &Job) -> Result<Option<Write>> {

@@ -32,6 +32,18 @@ fn the_worker_survives_mutated_batches_and_pays_once() {
 }
 
 #[test]
+fn a_message_with_a_mistyped_job_id_removes_no_answer() {
+    let rig = Rig::aws();
+    rig.write_prompts(&["a"]);
+    let (id, mut worker) = (rig.submit("prompts.jsonl"), Function::start(&rig, "worker"));
+    let event = rig.sqs_event(1);
+    worker.invoke(event.clone());
+    let mistyped = event.to_string().replace(&id, &format!("job_{}", "0".repeat(24)));
+    assert_eq!(worker.invoke(mistyped.parse().unwrap()), json!({"batchItemFailures": []}));
+    assert_eq!(rig.run(&format!("results {id}")).exits(0).lines(), ["a"]);
+}
+
+#[test]
 fn the_api_survives_mutated_requests() {
     let rig = Rig::aws();
     let mut api = Function::start(&rig, "api");
