@@ -6,7 +6,7 @@ use axum::{Json, Router};
 use serde::Serialize;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, Required, ResponseBuilder, Server};
+use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder, Server};
 use utoipa::{OpenApi, PartialSchema, ToSchema};
 use utoipa_axum::routes;
 
@@ -43,6 +43,17 @@ fn add_common_parts(path: &str, operation: &mut Operation) {
         ResponseBuilder::new().description("An error").content("application/json", body).build();
     for statuses in ["4XX", "503"] {
         operation.responses.responses.insert(statuses.into(), error.clone().into());
+    }
+    for parameter in operation.parameters.iter_mut().flatten() {
+        if let RefOr::T(parameter) = parameter
+            && parameter.parameter_in == ParameterIn::Query
+        {
+            // A standard field, which utoipa lacks.
+            parameter
+                .extensions
+                .get_or_insert_default()
+                .insert("allowEmptyValue".into(), true.into());
+        }
     }
     if path.contains("{id}") {
         let id = ParameterBuilder::new()
