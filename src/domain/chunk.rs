@@ -49,6 +49,9 @@ pub struct Chunk {
     pub last_failure: Option<Failure>,
     /// What was wrong with its last answer, for the model to put right.
     pub rejection: Option<Box<str>>,
+    /// The request of its latest claim. A worker that died may have stored the offer, and no answer.
+    #[serde(default)]
+    pub claimed_for: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,7 +134,13 @@ impl Chunk {
             bill: Bill::default(),
             last_failure: None,
             rejection: None,
+            claimed_for: None,
         }
+    }
+
+    /// The request under which an offer may point here.
+    pub fn possible_offer(&self) -> Option<Digest> {
+        self.settlement().and_then(|settled| settled.offered_as).or(self.claimed_for)
     }
 
     pub fn settlement(&self) -> Option<&Settlement> {
@@ -205,8 +214,15 @@ impl Chunk {
         Self { started_at: self.started_at.or(Some(now)), ..self }
     }
 
-    pub fn claimed(self, owner: WorkerId, now: Timestamp, hold: Duration) -> Self {
-        Self { state: ChunkState::Claimed { owner, until: now + hold }, ..self.started(now) }
+    pub fn claimed(
+        self,
+        owner: WorkerId,
+        request: Option<Digest>,
+        now: Timestamp,
+        hold: Duration,
+    ) -> Self {
+        let state = ChunkState::Claimed { owner, until: now + hold };
+        Self { state, claimed_for: request, ..self.started(now) }
     }
 
     pub fn settled(self, settlement: impl Into<Settlement>) -> Self {

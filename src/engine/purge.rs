@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::tenancy::Entry;
 use super::{Engine, Result};
-use crate::domain::{Digest, Job, JobRef, Money, Nonce, Spending};
+use crate::domain::{Chunk, Digest, Job, JobRef, Money, Nonce, Spending};
 use crate::ports::{Durability, Expect, Version, Write};
 use crate::records::keys::{self, Shelf};
 use crate::records::{Storable, Tombstone, Versioned};
@@ -123,7 +123,7 @@ impl Engine {
         let addresses: Vec<_> = indices.clone().map(|index| keys::chunk(nonce, index)).collect();
         let chunks = self.records.values(addresses).await?;
         // Offers first: only their chunks know where they are.
-        let offered = chunks.iter().flatten().filter_map(|chunk| chunk.settlement()?.offered_as);
+        let offered = chunks.iter().flatten().filter_map(Chunk::possible_offer);
         self.withdraw_offers(nonce, offered.collect()).await?;
         let stored = indices.zip(&chunks).filter(|(_, chunk)| chunk.is_some());
         let deletes =

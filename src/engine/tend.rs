@@ -19,13 +19,14 @@ impl Seen {
     /// A chunk begins with no record, and a reopened one with that of its last generation.
     pub fn new(wanted: ChunkRef, stored: Option<Versioned<Chunk>>, job: &Job) -> Self {
         let version = stored.as_ref().map(|stored| stored.version);
-        let current =
-            stored.map(|stored| stored.value).filter(|chunk| chunk.generation >= wanted.generation);
-        Self {
-            index: wanted.index,
-            chunk: Box::new(current.unwrap_or_else(|| Chunk::new(wanted.generation, job))),
-            version,
-        }
+        let chunk = match stored.map(|stored| stored.value) {
+            Some(chunk) if chunk.generation >= wanted.generation => chunk,
+            earlier => Chunk {
+                claimed_for: earlier.and_then(|earlier| earlier.claimed_for),
+                ..Chunk::new(wanted.generation, job)
+            },
+        };
+        Self { index: wanted.index, chunk: Box::new(chunk), version }
     }
 
     pub fn reference(&self) -> ChunkRef {
@@ -60,11 +61,15 @@ impl ChunkWrite {
     /// The chunk as it is now stored: `Ok` if that is this write's doing.
     pub fn outcome(self, written: Written, job: &Job) -> PortResult<Result<Seen, Seen>> {
         Ok(match written {
-            Written::Applied => Ok(Seen { version: Some(self.draft.version), ..self.seen }),
+            Written::Applied => Ok(self.applied()),
             Written::Conflict(stored) => {
                 Err(Seen::new(self.seen.reference(), decoded(stored)?, job))
             }
         })
+    }
+
+    pub fn applied(self) -> Seen {
+        Seen { version: Some(self.draft.version), ..self.seen }
     }
 
     pub fn write(&self) -> &crate::ports::Write {

@@ -3,8 +3,10 @@
 mod audit;
 mod cases;
 mod chaos;
+mod every_step;
 mod limits;
 mod memory;
+mod reuse;
 mod scale;
 mod traps;
 mod world;

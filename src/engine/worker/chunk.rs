@@ -6,19 +6,17 @@ use std::time::Duration;
 use super::Worker;
 use super::admission::Detour;
 use super::call::{Claim, Ending};
-use super::compose::Call;
 use super::message::Disposal;
 use super::slots::Candidate;
 use crate::domain::{
-    BACKOFF_MAX, Chunk, ChunkRef, Digest, Event, Failure, Job, Message, Reuse, Settlement, Task,
-    Timestamp, Verdict, code,
+    BACKOFF_MAX, Chunk, ChunkRef, Event, Failure, Job, Message, Task, Timestamp, Verdict, code,
 };
 use crate::engine::Result;
 use crate::engine::board::{Standing, Tracked};
 use crate::engine::limiter::PROBE_TIMEOUT;
 use crate::engine::tend::{Seen, Tended};
 use crate::ports::Expect;
-use crate::records::{Offer, keys};
+use crate::records::keys;
 
 /// A shorter wait is spent holding the message, which is cheaper than sending a copy.
 const HELD_WAIT_MAX: Duration = Duration::from_secs(1);
@@ -157,8 +155,10 @@ impl Worker {
             Ok(call) => call,
             Err(detour) => return Box::pin(self.take_detour(&job, seen, detour)).await.map(Err),
         };
-        if let Some(settlement) = self.reusable_answer(&job, &call).await? {
-            return self.settle(&job, seen, settlement).await.map(Err);
+        if let Some((request, offer)) = self.offer_for(&job, &call).await?
+            && let Some(taken) = Box::pin(self.take_offer(&job, &seen, request, offer)).await?
+        {
+            return Ok(Err(Round::Changed(taken)));
         }
         let pass = match self.admit(tracked, &job, &seen, &call, candidate).await? {
             Ok(_) if !self.has_time_to_call(&job) => return Ok(Err(Round::Defer(Duration::ZERO))),
@@ -169,7 +169,8 @@ impl Worker {
 
         let (me, hold) =
             (self.engine.liveness.me, self.call_timeout(&job) + PROBE_TIMEOUT + self.options.lease);
-        let claimed = seen.changed(|chunk| chunk.claimed(me, self.engine.clock.now(), hold));
+        let claimed =
+            seen.changed(|chunk| chunk.claimed(me, call.identity, self.engine.clock.now(), hold));
         Ok(match self.commit(&job, claimed).await? {
             Ok(seen) => Ok(Box::new(Claim { job, seen, call, pass })),
             Err(taken) => Err(Round::Changed(taken)),
@@ -192,7 +193,9 @@ impl Worker {
             Detour::LookAgain => Ok(Round::Changed(seen)),
             Detour::Defer(delay) => Ok(Round::Defer(delay)),
             Detour::Block(reason) => Ok(Round::Blocked(reason)),
-            Detour::Fail(failure) => self.settle(job, seen, Verdict::Failed(failure).into()).await,
+            Detour::Fail(failure) => {
+                self.change(job, seen, |chunk| chunk.settled(Verdict::Failed(failure))).await
+            }
             Detour::StartClock(failure) => {
                 self.change(job, seen, |chunk| {
                     chunk.started(self.engine.clock.now()).noting(failure)
@@ -200,10 +203,6 @@ impl Worker {
                 .await
             }
         }
-    }
-
-    async fn settle(&self, job: &Job, seen: Seen, settlement: Settlement) -> Result<Round> {
-        Box::pin(self.change(job, seen, |chunk| chunk.settled(settlement))).await
     }
 
     async fn change(
@@ -221,10 +220,7 @@ impl Worker {
         let records = &self.engine.records;
         let offered_as = |seen: &Seen| seen.chunk.settlement()?.offered_as;
         let request = offered_as(&seen);
-        let offer = request.map(|request| {
-            let offer = Offer { nonce: job.nonce, index: seen.index };
-            records.draft(keys::offer(request), &offer, Expect::Anything)
-        });
+        let offer = request.map(|request| self.draft_offer(job, seen.index, request));
         let write = self.engine.fenced_write(job, seen);
         let offered = async {
             if let Some(offer) = &offer {
@@ -233,7 +229,7 @@ impl Worker {
         };
         let (written, ()) = futures::join!(self.persist(|| records.apply(write.write())), offered);
         let outcome = write.outcome(written?, job)?;
-        // Only its chunk knows where an offer is, so no purge would find this one.
+        // The chunk has gone another way, and may no longer lead a purge to this offer.
         if let (Err(other), Some(request), Some(offer)) = (&outcome, request, offer)
             && offered_as(other) != Some(request)
         {
@@ -241,37 +237,6 @@ impl Worker {
             Box::pin(self.persist(|| records.apply(&withdrawal))).await?;
         }
         Ok(outcome)
-    }
-
-    /// The answer is copied, so that it outlives the job that it is taken from.
-    async fn reusable_answer(&self, job: &Job, call: &Call) -> Result<Option<Settlement>> {
-        let Some(request) = call.identity.filter(|_| job.terms.reuse == Reuse::OfferAndTake) else {
-            return Ok(None);
-        };
-        match self.engine.records.value(&keys::offer(request)).await? {
-            Some(offer) if offer.nonce != job.nonce => {
-                Box::pin(self.take_offer(job, offer, request)).await
-            }
-            _ => Ok(None),
-        }
-    }
-
-    async fn take_offer(
-        &self,
-        job: &Job,
-        offer: Offer,
-        request: Digest,
-    ) -> Result<Option<Settlement>> {
-        let records = &self.engine.records;
-        let chunk = records.value(&keys::chunk(offer.nonce, offer.index)).await?;
-        let offered = chunk
-            .as_ref()
-            .and_then(Chunk::settlement)
-            .filter(|settled| settled.offered_as == Some(request));
-        let Some(text) = offered.and_then(|settled| settled.text.as_ref()) else { return Ok(None) };
-        let Some(text) = records.fetch(text).await? else { return Ok(None) };
-        let text = Some(records.stash(job.nonce, text).await?);
-        Ok(Some(Settlement { verdict: Verdict::Reused, text, offered_as: Some(request) }))
     }
 }
 

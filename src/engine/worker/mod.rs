@@ -9,6 +9,7 @@ mod heartbeat;
 mod invocation;
 mod message;
 mod receive;
+mod reuse;
 mod slots;
 
 use std::sync::Arc;

@@ -148,11 +148,7 @@ async fn delete_everything(world: &Arc<World>, fleet: &Fleet) {
     for id in living.into_iter().filter(|_| world.chance(0.5)) {
         janitor.delete(Scope::Everyone, id).await.unwrap();
     }
-    for _ in 0..3 {
-        pass(86_400.0).await;
-        janitor.sweep().await.unwrap();
-    }
-    assert_eq!(world.remains(), [""; 0], "left behind after every job was deleted");
+    world.assert_all_is_swept_away().await;
 }
 
 #[test]

@@ -20,6 +20,8 @@ pub struct Faults {
     pub refused_entries: Vec<usize>,
     /// Any further copy of a message is dropped, as Lambda drops a chain that is too deep.
     pub copies_max: Option<usize>,
+    /// Writes to these partitions fail, and the rest of their batch applies.
+    pub refuses_writes_under: Option<&'static str>,
     pub store_down_until: Timestamp,
     /// How long the index of what is due goes without an update.
     pub due_lag: Duration,

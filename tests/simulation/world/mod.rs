@@ -197,12 +197,22 @@ impl World {
     }
 
     /// The records and blobs that belong to some job, or once did.
-    pub fn remains(&self) -> Vec<String> {
+    fn remains(&self) -> Vec<String> {
         let lasting = ["quota/", "account/", "policies", "lease/"];
         let mut names: Vec<_> =
             self.store.0.lock().rows.keys().map(|key| key.partition.clone()).collect();
         names.retain(|name| !lasting.iter().any(|kind| name.starts_with(kind)));
         names.extend(self.blobs.0.lock().keys().cloned());
         names
+    }
+
+    /// Once every job has been deleted, or can expire.
+    pub async fn assert_all_is_swept_away(self: &Arc<Self>) {
+        let janitor = self.client().engine;
+        for _ in 0..3 {
+            pass(86_400.0).await;
+            janitor.sweep().await.unwrap();
+        }
+        assert_eq!(self.remains(), [""; 0], "left behind after every job was deleted");
     }
 }

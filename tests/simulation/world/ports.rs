@@ -38,7 +38,15 @@ impl Link {
         unavailable("the partition is throttled")
     }
 
+    fn is_refused(&self, write: &Write) -> bool {
+        let refused = self.world.faults.lock().refuses_writes_under;
+        refused.is_some_and(|prefix| write.key.partition.starts_with(prefix))
+    }
+
     fn take_in(&self, access: Access, mut write: Write) -> PortResult<Write> {
+        if self.is_refused(&write) {
+            return unavailable("the write is refused");
+        }
         let mut bytes = 0;
         if let Change::Put(put) = &write.change {
             bytes = put.value.len();
@@ -88,7 +96,8 @@ impl Store for Link {
     }
 
     /// A batch that fails has applied any of its writes.
-    async fn write(&self, writes: Vec<Write>) -> PortResult<Vec<Written>> {
+    async fn write(&self, mut writes: Vec<Write>) -> PortResult<Vec<Written>> {
+        writes.sort_by_key(|write| self.is_refused(write));
         let apply = async {
             let (mut written, outcome) = (Vec::new(), self.maybe_fail());
             for write in writes.iter().filter(|_| outcome.is_ok() || self.world.chance(0.5)) {
