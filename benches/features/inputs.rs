@@ -141,6 +141,6 @@ fn batch(size: usize) -> Vec<u8> {
     (0..size).map(line).collect::<String>().into()
 }
 
-pub fn failing_rows(name: &str, size: usize) -> String {
-    joined(size, |text| format!("{}\n", json!({"prompt": format!("<<status:400>> {name} {text}")})))
+pub fn prompts(size: usize, prefix: &str) -> String {
+    joined(size, |text| format!("{}\n", json!({"prompt": format!("{prefix} {text}")})))
 }

@@ -65,7 +65,9 @@ impl Interface for Cli {
     }
 
     fn run(&mut self, file: &str, fields: &Value) -> String {
-        let flags = fields.as_object().unwrap().iter().map(|(name, value)| self.flag(name, value));
+        // `run` reuses answers unasked.
+        let fields = fields.as_object().unwrap().iter().filter(|(name, _)| *name != "cache");
+        let flags = fields.map(|(name, value)| self.flag(name, value));
         let (_, summary) = self.output(&format!("run {file} -o results.jsonl"), flags);
         summary.split([' ', ':', '\n']).find(|word| word.starts_with("job_")).unwrap().into()
     }

@@ -19,7 +19,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use self::inputs::{FEATURES, failing_rows};
+use self::inputs::{FEATURES, prompts};
 use self::interfaces::{Cli, Http, Interface, Lambda};
 
 const SMALL: usize = 10;
@@ -45,6 +45,7 @@ fn main() {
 fn measure<I: Interface>(name: &str, large: usize, start: fn() -> I) {
     let sizes = [SMALL, large].map(|size| {
         let mut times = whole_jobs(size, start);
+        times.push(reuse(size, start()));
         times.extend(operations(size, start()));
         times
     });
@@ -73,6 +74,17 @@ fn whole_jobs<I: Interface>(size: usize, start: fn() -> I) -> Times {
     times.collect()
 }
 
+fn reuse(size: usize, mut interface: impl Interface) -> (&'static str, f64) {
+    let [_, took] = ["first.jsonl", "again.jsonl"].map(|file| {
+        interface.rig().write(file, prompts(size, "Route:"));
+        let began = Instant::now();
+        interface.run(file, &json!({"cache": true}));
+        began.elapsed().as_secs_f64()
+    });
+    assert_eq!(interface.rig().provider.ledger().calls(), size);
+    ("reuse every answer", took)
+}
+
 /// What an operator does to jobs whose every chunk has failed.
 fn operations(size: usize, mut interface: impl Interface) -> Times {
     let mut times = Times::new();
@@ -83,7 +95,8 @@ fn operations(size: usize, mut interface: impl Interface) -> Times {
     };
     let mut retried = String::new();
     for name in ["retried", "redriven"] {
-        interface.rig().write(&format!("{name}.jsonl"), failing_rows(name, size));
+        let rows = prompts(size, &format!("<<status:400>> {name}"));
+        interface.rig().write(&format!("{name}.jsonl"), rows);
     }
     time("fail every chunk", &mut || retried = interface.run("retried.jsonl", &json!({})));
     time("list dead letters", &mut || {
