@@ -143,6 +143,11 @@ impl Chunk {
         self.settlement().and_then(|settled| settled.offered_as).or(self.claimed_for)
     }
 
+    /// Whether a worker that has claimed it may yet come back with an answer.
+    pub fn may_be_answered_late(&self) -> bool {
+        self.takeovers > 0 || matches!(self.state, ChunkState::Claimed { .. })
+    }
+
     pub fn settlement(&self) -> Option<&Settlement> {
         match &self.state {
             ChunkState::Settled(settlement) => Some(settlement),

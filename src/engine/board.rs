@@ -12,9 +12,12 @@ use super::advance::Inbox;
 use super::delivery::Drafts;
 use super::watched::Watched;
 use super::{Engine, Error, Result};
-use crate::domain::{Job, JobRef, State};
+use crate::domain::{Job, JobRef, State, Timestamp};
 use crate::ports::{PortResult, Record};
 use crate::records::{Versioned, decode, keys};
+
+/// For this many polls, a worker may start a call on what it knows of a job.
+pub const POLLS_TRUSTED: u32 = 2;
 
 pub type Snapshot = Versioned<Arc<Job>>;
 
@@ -56,6 +59,8 @@ pub struct Tracked {
     known: Watched<Known>,
     standing: Watched<Standing>,
     reading: tokio::sync::Mutex<()>,
+    /// When the latest read that has come back was begun.
+    read_at: Mutex<Timestamp>,
 }
 
 impl Tracked {
@@ -176,6 +181,7 @@ impl Engine {
             known: Watched::new(Known::Nothing),
             standing: Watched::new(Standing::AtRest),
             reading: tokio::sync::Mutex::default(),
+            read_at: Mutex::default(),
         });
         jobs.insert(reference, Arc::downgrade(&tracked));
         tracked
@@ -190,20 +196,39 @@ impl Engine {
 
     /// Reads the job, unless `revision` or a later one is already known.
     pub(super) async fn catch_up(&self, tracked: &Tracked, revision: u64) -> Result<Arc<Job>> {
-        if !Tracked::knows(&tracked.known.borrow(), revision) {
+        self.refresh_unless(tracked, || Tracked::knows(&tracked.known.borrow(), revision)).await?;
+        tracked.job()
+    }
+
+    /// Reads the job if the poll has fallen behind, as it has after a freeze.
+    pub(super) async fn make_sure_of(&self, tracked: &Tracked) -> PortResult<()> {
+        let (now, trusted) = (self.clock.now(), self.setup.tuning.poll * POLLS_TRUSTED);
+        self.refresh_unless(tracked, || now <= *tracked.read_at.lock() + trusted).await
+    }
+
+    async fn refresh_unless(
+        &self,
+        tracked: &Tracked,
+        is_known: impl Fn() -> bool,
+    ) -> PortResult<()> {
+        if !is_known() {
             let _one_read_serves_all = tracked.reading.lock().await;
-            if !Tracked::knows(&tracked.known.borrow(), revision) {
-                self.refresh(&[tracked]).await?;
+            if !is_known() {
+                Box::pin(self.refresh(&[tracked])).await?;
             }
         }
-        tracked.job()
+        Ok(())
     }
 
     pub(super) async fn refresh(&self, jobs: &[&Tracked]) -> PortResult<()> {
         let addresses: Vec<_> =
             jobs.iter().map(|tracked| keys::job(tracked.reference.id)).collect();
-        let records = self.records.undecoded(addresses).await?;
-        jobs.iter().zip(records).try_for_each(|(tracked, record)| tracked.learn(record))
+        let began = self.clock.now();
+        for (tracked, record) in jobs.iter().zip(self.records.undecoded(addresses).await?) {
+            tracked.learn(record)?;
+            *tracked.read_at.lock() = began;
+        }
+        Ok(())
     }
 
     async fn poll_board(self: Arc<Self>) {

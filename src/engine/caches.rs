@@ -14,6 +14,9 @@ use crate::records::{Page, PageRow, Plan, decode, keys};
 
 const MB: u64 = 1 << 20;
 
+/// In each cache. Nothing leaves when its job ends, so without this small jobs would pile up.
+const ENTRIES_MAX: u64 = 256;
+
 /// A spec with its templates compiled.
 pub struct Brief {
     pub spec: Spec,
@@ -97,11 +100,13 @@ impl Deref for RowRef {
 pub struct Shelved<K, V>(Cache<K, (Arc<V>, usize), BySize>);
 
 #[derive(Clone)]
-struct BySize;
+struct BySize {
+    least: u64,
+}
 
 impl<K, V> Weighter<K, (V, usize)> for BySize {
     fn weight(&self, _: &K, (_, bytes): &(V, usize)) -> u64 {
-        *bytes as u64 + 1024
+        self.least.max(*bytes as u64)
     }
 }
 
@@ -109,11 +114,17 @@ impl<K: Eq + std::hash::Hash + Clone, V> Shelved<K, V> {
     fn new(bytes: u64) -> Self {
         let options = OptionsBuilder::new()
             .shards(1)
-            .estimated_items_capacity(256)
+            .estimated_items_capacity(ENTRIES_MAX as usize)
             .weight_capacity(bytes)
             .build();
         let options = options.expect("both capacities are set");
-        Self(Cache::with_options(options, BySize, Default::default(), DefaultLifecycle::default()))
+        let weighter = BySize { least: bytes / ENTRIES_MAX };
+        Self(Cache::with_options(
+            options,
+            weighter,
+            Default::default(),
+            DefaultLifecycle::default(),
+        ))
     }
 
     /// `load` finds nothing if the job has been deleted.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::board::POLLS_TRUSTED;
 use super::tenancy::Entry;
 use super::{Engine, Result};
 use crate::domain::{Chunk, Digest, Job, JobRef, Money, Nonce, Spending};
@@ -21,13 +22,14 @@ const SECOND_PASS_AFTER: Duration = Duration::from_secs(900);
 impl Engine {
     /// Deletes a job that has ended. Returns false if it has changed since `version`.
     pub(super) async fn bury(&self, job: &Job, version: Version) -> Result<bool> {
+        // Until every worker knows of the end, only the chunks' records keep them from calling.
+        let ended = job.ended_at.unwrap_or(self.clock.now()).min(self.clock.now());
+        self.clock.sleep_until(ended + self.setup.tuning.poll * (POLLS_TRUSTED + 1)).await;
         let tombstone = Tombstone {
             purge_at: self.clock.now(),
             chunks: job.next,
-            chunks_purged: 0,
-            needs_second_pass: job
-                .ended_at
-                .is_none_or(|ended| self.clock.now() < ended + SECOND_PASS_AFTER),
+            needs_second_pass: self.clock.now() < ended + SECOND_PASS_AFTER,
+            ..Tombstone::default()
         };
         let mut writes = vec![
             keys::job(job.id).delete(Expect::Version(version)),
@@ -89,11 +91,14 @@ impl Engine {
                 value: Tombstone { chunks_purged: batch.end, ..held },
                 version: draft.version,
             };
-            self.purge_chunks(nonce, batch.clone()).await?;
-            if batch.end == held.chunks {
+            let late_offers = self.purge_chunks(nonce, batch.clone()).await?;
+            tombstone.value.late_offers.extend(late_offers);
+            tombstone.value.late_offers.truncate(BATCH);
+            if batch.end == tombstone.value.chunks {
                 break;
             }
         }
+        self.withdraw_offers(nonce, tombstone.value.late_offers.clone()).await?;
         self.clear_shelf(|| keys::journal(nonce)).await?;
         self.clear_shelf(|| keys::plans(nonce)).await?;
         self.clear_shelf(|| keys::result_files(nonce)).await?;
@@ -119,7 +124,12 @@ impl Engine {
         self.records.draft(address, &again, expect).write
     }
 
-    pub(super) async fn purge_chunks(&self, nonce: Nonce, indices: Range<u32>) -> Result<()> {
+    /// Returns the requests that a worker may still offer.
+    pub(super) async fn purge_chunks(
+        &self,
+        nonce: Nonce,
+        indices: Range<u32>,
+    ) -> Result<Vec<Digest>> {
         let addresses: Vec<_> = indices.clone().map(|index| keys::chunk(nonce, index)).collect();
         let chunks = self.records.values(addresses).await?;
         // Offers first: only their chunks know where they are.
@@ -128,7 +138,9 @@ impl Engine {
         let stored = indices.zip(&chunks).filter(|(_, chunk)| chunk.is_some());
         let deletes =
             stored.map(|(index, _)| keys::chunk(nonce, index).delete(Expect::Anything)).collect();
-        Ok(self.records.apply_each(deletes).await?)
+        self.records.apply_each(deletes).await?;
+        let unsure = chunks.iter().flatten().filter(|chunk| chunk.may_be_answered_late());
+        Ok(unsure.filter_map(|chunk| chunk.claimed_for).collect())
     }
 
     /// An offer that a later job has taken over stays.

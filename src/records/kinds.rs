@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Storable;
 use crate::domain::{
-    Chunk, ChunkRef, Failure, Job, JobId, JobRef, Line, Nonce, Payload, Policy, Quota, Spending,
-    Timestamp,
+    Chunk, ChunkRef, Digest, Failure, Job, JobId, JobRef, Line, Nonce, Payload, Policy, Quota,
+    Spending, Timestamp,
 };
 use crate::input::Kind;
 
@@ -96,13 +96,16 @@ impl Lease {
 }
 
 /// Says that all under a nonce is rubbish: a deleted job, or a submit that has not committed.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tombstone {
     pub purge_at: Timestamp,
     pub chunks: u32,
     pub chunks_purged: u32,
     /// A worker may still write under the nonce, so another pass must follow this one.
     pub needs_second_pass: bool,
+    /// The requests that such a worker may still offer, though their chunks are gone.
+    #[serde(default)]
+    pub late_offers: Vec<Digest>,
 }
 
 /// A webhook that its receiver does not have yet.

@@ -61,7 +61,7 @@ fn a_delete_that_dies_at_any_step_is_finished_by_the_sweeper() {
         worker.stop();
         let client = world.client();
         client.crash_at_step(step);
-        tokio::time::timeout(secs(1), client.engine.delete(Everyone, id)).await.ok();
+        tokio::time::timeout(secs(3), client.engine.delete(Everyone, id)).await.ok();
         world.assert_all_is_swept_away().await;
         client.is_dead()
     });
@@ -80,6 +80,23 @@ fn a_worker_that_sleeps_through_a_delete_recreates_nothing() {
             world.client().engine.delete(Everyone, id).await.unwrap();
             pass(41.0).await;
             sleeper.stop();
+            world.assert_all_is_swept_away().await;
+        });
+    }
+}
+
+#[test]
+fn a_worker_that_dies_on_waking_from_a_delete_leaves_no_offer() {
+    for step in 0..12 {
+        simulate(Config::remote(), async |world| {
+            world.main.lock().latency = 2000..2001;
+            let id = world.submit(rows("a", 1).with(|job| job.cache = true)).await;
+            let sleeper = world.worker();
+            world.until_calls(id, 1).await;
+            sleeper.freeze(secs(40));
+            world.client().engine.delete(Everyone, id).await.unwrap();
+            sleeper.crash_at_step(step);
+            pass(41.0).await;
             world.assert_all_is_swept_away().await;
         });
     }

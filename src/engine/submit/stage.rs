@@ -99,8 +99,7 @@ impl Engine {
         purge_at: Timestamp,
         expect: Expect,
     ) -> Result<()> {
-        let tombstone =
-            Tombstone { purge_at, chunks: 0, chunks_purged: 0, needs_second_pass: false };
+        let tombstone = Tombstone { purge_at, ..Tombstone::default() };
         self.records.put(keys::tombstone(nonce), &tombstone, expect).await?;
         Ok(())
     }

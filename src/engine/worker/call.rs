@@ -56,7 +56,7 @@ impl Fate {
 impl Worker {
     pub(super) async fn call(&self, tracked: &Tracked, claim: &mut Claim) -> Ending {
         let Claim { job, seen, call, pass } = claim;
-        if tracked.standing() == Standing::Stopped || pass.permits.iter().any(Permit::is_revoked) {
+        if !tracked.standing().is_active() || pass.permits.iter().any(Permit::is_revoked) {
             return Ending::NeverBegan;
         }
         tokio::select! {

@@ -171,10 +171,13 @@ impl Worker {
             (self.engine.liveness.me, self.call_timeout(&job) + PROBE_TIMEOUT + self.options.lease);
         let claimed =
             seen.changed(|chunk| chunk.claimed(me, call.identity, self.engine.clock.now(), hold));
-        Ok(match self.commit(&job, claimed).await? {
-            Ok(seen) => Ok(Box::new(Claim { job, seen, call, pass })),
-            Err(taken) => Err(Round::Changed(taken)),
-        })
+        let seen = match self.commit(&job, claimed).await? {
+            Ok(seen) => seen,
+            Err(taken) => return Ok(Err(Round::Changed(taken))),
+        };
+        // A purged chunk can be claimed like a new one.
+        self.persist(|| self.engine.make_sure_of(tracked)).await?;
+        Ok(Ok(Box::new(Claim { job, seen, call, pass })))
     }
 
     /// The slot is held until the answer is stored, so a crash loses only calls that hold one.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::Worker;
 use super::slots::Candidate;
-use crate::domain::{DeadLetter, Event, Job, Message, Task};
+use crate::domain::{DeadLetter, Event, Job, Message, Task, doubled};
 use crate::engine::board::Tracked;
 use crate::engine::{Error, Result};
 use crate::ports::{DEAD_LETTER_QUEUE, Outgoing};
 use crate::records::Mail;
 
 /// The time that one window of redriven chunks is first given to run, before more are tried.
-const REDRIVE_WAIT_PER_WINDOW: Duration = Duration::from_millis(25);
+const REDRIVE_WAIT_PER_WINDOW: Duration = Duration::from_millis(50);
 const REDRIVE_WAIT_MAX: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,9 +106,8 @@ impl Worker {
         // Each time that one has, the job has proved slower than that.
         let job = tracked.job()?;
         let windows = 1 + job.tally.failures / job.terms.concurrency;
-        let slowness = (1 + letter.deferrals.min(50)).pow(2);
         let span = if job.is_active() {
-            REDRIVE_WAIT_MAX.min(REDRIVE_WAIT_PER_WINDOW * windows * slowness)
+            REDRIVE_WAIT_MAX.min(doubled(REDRIVE_WAIT_PER_WINDOW * windows, letter.deferrals))
         } else {
             REDRIVE_WAIT_MAX
         };
