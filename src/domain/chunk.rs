@@ -37,7 +37,8 @@ impl Payload {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
     pub generation: u32,
-    /// The job's revision when this generation began. An older copy of the job knows nothing of it.
+    /// The job's revision when this generation began, or last lacked funds. An older copy of the job
+    /// knows nothing of that.
     pub revision: u64,
     pub state: ChunkState,
     /// When its deadline began to run.

@@ -94,17 +94,16 @@ impl Engine {
 
     pub(super) async fn tend(&self, tracked: &Tracked, mut seen: Seen) -> Result<Tended> {
         loop {
-            let job = tracked.job()?;
-            let changed = match seen.chunk.need(seen.index, &job, self.clock.now()) {
+            let job = self.catch_up(tracked, seen.chunk.revision).await?;
+            let need = seen.chunk.need(seen.index, &job, self.clock.now());
+            let lacks_funds = need == Need::Funds;
+            let changed = match need {
                 Need::Nothing => return Ok(Tended::Unwanted),
                 Need::Call => return Ok(Tended::Callable(seen)),
                 Need::Wait(until) => return Ok(Tended::Busy { until, is_claimed: false }),
                 Need::Report => return Ok(settled(&seen).map_or(Tended::Unwanted, Tended::Report)),
-                Need::Funds => {
-                    let event =
-                        Event::OutOfFunds { chunk: seen.reference(), calls: seen.chunk.bill.calls };
-                    return Ok(Tended::Report(event));
-                }
+                // The job will free what it has reserved, so no claim on older terms may stand.
+                Need::Funds => seen.changed(|chunk| Chunk { revision: job.revision, ..chunk }),
                 Need::Settle(verdict) => seen.changed(|chunk| chunk.settled(verdict)),
                 Need::TakeOver => seen.changed(|chunk| chunk.taken_over(&job)),
                 Need::Respect(owner) => match self.alive_until(owner).await? {
@@ -114,10 +113,16 @@ impl Engine {
             };
             let write = self.fenced_write(&job, changed);
             let written = self.records.apply(write.write()).await?;
-            let (Ok(stored) | Err(stored)) = write.outcome(written, &job)?;
-            seen = stored;
+            seen = match write.outcome(written, &job)? {
+                Ok(seen) if lacks_funds => return Ok(Tended::Report(out_of_funds(&seen))),
+                Ok(stored) | Err(stored) => stored,
+            };
         }
     }
+}
+
+fn out_of_funds(seen: &Seen) -> Event {
+    Event::OutOfFunds { chunk: seen.reference(), calls: seen.chunk.bill.calls }
 }
 
 fn settled(seen: &Seen) -> Option<Event> {

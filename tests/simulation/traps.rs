@@ -79,6 +79,24 @@ fn calls_in_flight_stay_reserved_when_the_terms_change() {
 }
 
 #[test]
+fn a_duplicate_that_waits_for_a_slot_frees_no_money_of_a_call_in_flight() {
+    simulate(Config::remote(), async |world| {
+        world.main.lock().latency = 9000..9001;
+        world.main.lock().bills_the_most = true;
+        world.faults.lock().duplicate_messages = 1.0;
+        let id = world.submit(with_budget_for(8.5, rows("a", 40))).await;
+        world.workers(1, 8);
+        world.until_calls(id, 8).await;
+        pass(2.0).await;
+        let request = RetryRequest { max_tokens: Some(30), model: None };
+        world.client().engine.retry(Everyone, id, &request).await.unwrap();
+        pass(3.0).await;
+        let funded: u32 = world.job(id).open.iter().map(|(_, ticket)| ticket.calls_funded).sum();
+        assert_eq!(funded, 8);
+    });
+}
+
+#[test]
 fn a_tenants_jobs_share_its_budget() {
     simulate(Config::remote(), async |world| {
         world.main.lock().bills_the_most = true;

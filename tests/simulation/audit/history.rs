@@ -37,7 +37,7 @@ pub struct Claim {
     pub generation: u32,
     pub process: usize,
     pub at: Timestamp,
-    /// When its worker learnt that it had it.
+    /// When its worker last learnt that it had it, and might call.
     pub acknowledged: Option<Timestamp>,
     pub was_lost: bool,
 }
@@ -82,6 +82,16 @@ impl Audit {
             && let Some(claim) = self.claim_numbers.get(&put.version.0)
         {
             self.claims[*claim].acknowledged = Some(now);
+        }
+    }
+
+    /// A worker whose poll is behind reads the job between its claim and its call.
+    pub fn note_read(&mut self, process: usize, key: &Key, now: Timestamp) {
+        for number in &self.processes[process].unused_claims {
+            let claim = &mut self.claims[*number];
+            if *key == keys::job(self.jobs[&claim.nonce].job.id).key {
+                claim.acknowledged = claim.acknowledged.map(|_| now);
+            }
         }
     }
 

@@ -70,15 +70,19 @@ impl Link {
 #[async_trait]
 impl Store for Link {
     async fn get(&self, keys: Vec<Key>) -> PortResult<Vec<Option<Record>>> {
-        self.to_store(async {
+        let get = async {
             let found = self.world.store.get(keys.clone()).await?;
             for (key, record) in keys.iter().zip(&found) {
                 let bytes = record.as_ref().map_or(0, |record| record.value.len());
                 self.charge(Access::Read, &key.partition, bytes)?;
             }
             Ok(found)
-        })
-        .await
+        };
+        let found = self.to_store(get).await?;
+        if let [key] = &keys[..] {
+            self.world.audit.lock().note_read(self.number, key, self.world.now());
+        }
+        Ok(found)
     }
 
     async fn range(
