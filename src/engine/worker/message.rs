@@ -11,8 +11,9 @@ use crate::engine::{Error, Result};
 use crate::ports::{DEAD_LETTER_QUEUE, Outgoing};
 use crate::records::Mail;
 
-/// The time that one window of redriven chunks is first given to run, before more are tried.
-const REDRIVE_WAIT_PER_WINDOW: Duration = Duration::from_millis(50);
+/// The least time that one window of redriven chunks is given to run, before more are tried.
+const REDRIVE_WAIT_PER_WINDOW: Duration = Duration::from_millis(8);
+const REDRIVE_WAIT_FIRST: Duration = Duration::from_millis(50);
 const REDRIVE_WAIT_MAX: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,7 +108,8 @@ impl Worker {
         let job = tracked.job()?;
         let windows = 1 + job.tally.failures / job.terms.concurrency;
         let span = if job.is_active() {
-            REDRIVE_WAIT_MAX.min(doubled(REDRIVE_WAIT_PER_WINDOW * windows, letter.deferrals))
+            let backoff = doubled(REDRIVE_WAIT_FIRST, letter.deferrals);
+            backoff.max(REDRIVE_WAIT_PER_WINDOW * windows).min(REDRIVE_WAIT_MAX)
         } else {
             REDRIVE_WAIT_MAX
         };
