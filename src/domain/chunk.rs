@@ -232,8 +232,10 @@ impl Chunk {
     }
 
     pub fn settled(self, settlement: impl Into<Settlement>) -> Self {
+        let settlement = settlement.into();
         Self {
-            state: ChunkState::Settled(settlement.into()),
+            claimed_for: self.claimed_for.filter(|_| settlement.offered_as.is_none()),
+            state: ChunkState::Settled(settlement),
             last_failure: None,
             rejection: None,
             ..self

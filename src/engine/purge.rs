@@ -140,7 +140,7 @@ impl Engine {
             stored.map(|(index, _)| keys::chunk(nonce, index).delete(Expect::Anything)).collect();
         self.records.apply_each(deletes).await?;
         let unsure = chunks.iter().flatten().filter(|chunk| chunk.may_be_answered_late());
-        Ok(unsure.filter_map(|chunk| chunk.claimed_for).collect())
+        Ok(unsure.filter_map(Chunk::possible_offer).collect())
     }
 
     /// An offer that a later job has taken over stays.

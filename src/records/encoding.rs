@@ -22,6 +22,10 @@ pub fn decode<T: DeserializeOwned>(encoded: &[u8]) -> PortResult<T> {
     let problem = match encoded.split_first() {
         Some((&FORMAT, value)) => match rmp_serde::from_slice(value) {
             Ok(value) => return Ok(value),
+            Err(rmp_serde::decode::Error::LengthMismatch(_)) => {
+                "a stored record has fields that this promptmill does not know; upgrade promptmill"
+                    .into()
+            }
             Err(error) => {
                 format!("a stored record is damaged ({error}); restore the data from a backup")
             }

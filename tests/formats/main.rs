@@ -42,6 +42,13 @@ fn a_newer_format_is_refused_by_name(rig: Rig) {
     rig.run(&status).exits(2).says("format 200").says("upgrade promptmill");
 }
 
+#[test]
+fn a_record_with_a_newer_field_asks_for_an_upgrade() {
+    use promptmill::records::{Lease, decode, encode};
+    let error = decode::<Lease>(&encode(&(1, "newer"))).unwrap_err();
+    assert!(error.to_string().contains("upgrade promptmill"), "{error}");
+}
+
 fn opens_whole(mut rig: Rig, folder: &Path) {
     let memories = snapshot::restore(&rig, folder);
     history::set_up(&mut rig);
