@@ -18,7 +18,7 @@ const BUILDS_AND_TESTS: &[&str] = &[
     "cargo test --test simulation",
     "cargo test --test simulation -- --nocapture limits scale",
     "SIM_SEED=72 cargo test --test simulation every_promise",
-    "SIM_SEED=1000 SIM_RUNS=500 cargo test --test simulation every_promise -- --nocapture",
+    "SIM_SEED=5000 SIM_RUNS=1000 cargo test --test simulation every_promise -- --nocapture",
     "SPLIT_DOCUMENTS=200 cargo test --release --test input inserted_paragraph -- --nocapture",
 ];
 
