@@ -139,9 +139,17 @@ impl Chunk {
         }
     }
 
+    pub fn text(&self) -> Option<&Payload> {
+        self.settlement()?.text.as_ref()
+    }
+
+    pub fn offered_as(&self) -> Option<Digest> {
+        self.settlement()?.offered_as
+    }
+
     /// The request under which an offer may point here.
     pub fn possible_offer(&self) -> Option<Digest> {
-        self.settlement().and_then(|settled| settled.offered_as).or(self.claimed_for)
+        self.offered_as().or(self.claimed_for)
     }
 
     /// Whether a worker that has claimed it may yet come back with an answer.

@@ -38,7 +38,7 @@ impl Engine {
     }
 
     pub(super) async fn text_of(&self, chunk: Option<&Chunk>) -> Result<Option<String>> {
-        match chunk.and_then(Chunk::settlement).and_then(|settled| settled.text.as_ref()) {
+        match chunk.and_then(Chunk::text) {
             Some(text) => Ok(Some(self.records.fetch_text(text).await?.ok_or(Error::NotFound)?)),
             None => Ok(None),
         }

@@ -74,6 +74,7 @@ impl Engine {
         else {
             return Ok(());
         };
+        self.withdraw_offers(nonce, tombstone.value.late_offers.clone()).await?;
         loop {
             // This write also makes a submit that has outlasted its tombstone fail to commit.
             let held = Tombstone { purge_at: self.clock.now() + PURGE_LEASE, ..tombstone.value };
@@ -98,7 +99,6 @@ impl Engine {
                 break;
             }
         }
-        self.withdraw_offers(nonce, tombstone.value.late_offers.clone()).await?;
         self.clear_shelf(|| keys::journal(nonce)).await?;
         self.clear_shelf(|| keys::plans(nonce)).await?;
         self.clear_shelf(|| keys::result_files(nonce)).await?;

@@ -7,8 +7,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sqs::config::http::HttpResponse;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 
-use crate::domain::QUEUES;
-use crate::domain::root_cause;
+use crate::domain::{QUEUES, root_cause};
 use crate::ports::{DEAD_LETTER_QUEUE, PortError};
 
 /// Refusals that pass, though they come with a 4xx status or inside a 200.

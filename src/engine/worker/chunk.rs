@@ -221,8 +221,7 @@ impl Worker {
     /// Returns the chunk as it is then stored: `Err` if someone else has changed it meanwhile.
     async fn commit(&self, job: &Job, seen: Seen) -> Result<Result<Seen, Seen>> {
         let records = &self.engine.records;
-        let offered_as = |seen: &Seen| seen.chunk.settlement()?.offered_as;
-        let request = offered_as(&seen);
+        let request = seen.chunk.offered_as();
         let offer = request.map(|request| self.draft_offer(job, seen.index, request));
         let write = self.engine.fenced_write(job, seen);
         let offered = async {
@@ -234,7 +233,7 @@ impl Worker {
         let outcome = write.outcome(written?, job)?;
         // The chunk has gone another way, and may no longer lead a purge to this offer.
         if let (Err(other), Some(request), Some(offer)) = (&outcome, request, offer)
-            && offered_as(other) != Some(request)
+            && other.chunk.offered_as() != Some(request)
         {
             let withdrawal = keys::offer(request).delete(Expect::Version(offer.version));
             Box::pin(self.persist(|| records.apply(&withdrawal))).await?;

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::WorkerOptions;
 use super::message::Disposal;
-use super::{REST_AFTER_FAULT, Worker};
+use super::{REST_AFTER_FAULT, Worker, WorkerOptions};
 use crate::domain::Message;
 use crate::ports::{Delivery, Receive};
 use crate::records::backoff;

@@ -57,11 +57,8 @@ impl Worker {
     ) -> Result<Option<Payload>> {
         let records = &self.engine.records;
         let chunk = records.value(&keys::chunk(offer.nonce, offer.index)).await?;
-        let offered = chunk
-            .as_ref()
-            .and_then(Chunk::settlement)
-            .filter(|settled| settled.offered_as == Some(request));
-        let Some(text) = offered.and_then(|settled| settled.text.as_ref()) else { return Ok(None) };
+        let offered = chunk.as_ref().filter(|chunk| chunk.offered_as() == Some(request));
+        let Some(text) = offered.and_then(Chunk::text) else { return Ok(None) };
         let Some(text) = records.fetch(text).await? else { return Ok(None) };
         Ok(Some(records.stash(job.nonce, text).await?))
     }
