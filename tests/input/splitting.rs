@@ -97,7 +97,7 @@ fn text_with_no_boundaries_fills_its_chunks() {
     assert!(assert_sound(&noise, 500).len() < 300);
 }
 
-/// The table in `docs/inputs.md`. `SPLIT_DOCUMENTS=200` with `--nocapture` prints it.
+/// The table in `docs/development.md`. `SPLIT_DOCUMENTS=200` with `--nocapture` prints it.
 #[test]
 fn an_inserted_paragraph_changes_few_chunks_and_chunks_are_two_thirds_full() {
     const SIZE: usize = 4000;
