@@ -1,6 +1,6 @@
 """Checks what a deployment needs of an AWS account, before `scripts/deploy` starts its long build.
 
-Prints one line: the region, the architecture, and the parameters that it has chosen.
+Prints one line: the region, and the parameters that it has chosen.
 """
 
 import argparse
@@ -25,8 +25,8 @@ LEFT_BY_WORKERS = 4
 # The lowest `MaximumConcurrency` that an event source mapping accepts.
 WORKER_CONCURRENCY_MIN = 2
 
-# By the `e_machine` field of an ELF header.
-ARCHITECTURES = {0x3E: "x86_64", 0xB7: "arm64"}
+# In the `e_machine` field of an ELF header.
+X86_64 = 0x3E
 
 QUOTA_REMEDY = 'ask for more "Concurrent executions" for AWS Lambda in the Service Quotas console'
 
@@ -55,16 +55,15 @@ def check_parameters(given: Parameters, declared: dict[str, dict[str, Any]]) -> 
             fail(f"{name} cannot be {value}; give a whole number {bounds}")
 
 
-def architecture_of(binary: Path) -> str:
+def check_binary(binary: Path) -> None:
     try:
         with binary.open("rb") as file:
             header = file.read(20)
     except OSError as error:
         fail(f"cannot read {binary} ({error.strerror}); leave out --binary to build one")
     machine = int.from_bytes(header[18:], "little")
-    if not header.startswith(b"\x7fELF") or machine not in ARCHITECTURES:
-        fail(f"{binary} is not a Linux program for x86_64 or arm64; use scripts/build-lambda")
-    return ARCHITECTURES[machine]
+    if not header.startswith(b"\x7fELF") or machine != X86_64:
+        fail(f"{binary} is not a Linux program for x86_64; use scripts/build-lambda")
 
 
 def sign_in() -> boto3.Session:
@@ -136,9 +135,7 @@ def main() -> None:
     given = dict(parameter.split("=", 1) for parameter in arguments.parameters)
     check_parameters(given, declared)
     if arguments.binary:
-        built_for = architecture_of(arguments.binary)
-        if given.setdefault("Architecture", built_for) != built_for:
-            fail(f"{arguments.binary} is built for {built_for}; leave out Architecture")
+        check_binary(arguments.binary)
 
     session = sign_in()
     try:
@@ -151,9 +148,9 @@ def main() -> None:
     if deployed.get("ReserveConcurrency") == "true":
         available += reservations(deployed)
     wanted = {name: str(rules["Default"]) for name, rules in declared.items()} | deployed | given
-    chosen = share_quota(available, wanted, given) | {"Architecture": wanted["Architecture"]}
+    chosen = share_quota(available, wanted, given)
     overrides = (f"{name}={value}" for name, value in chosen.items())
-    print(session.region_name, wanted["Architecture"], *overrides)
+    print(session.region_name, *overrides)
 
 
 if __name__ == "__main__":

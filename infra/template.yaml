@@ -15,11 +15,6 @@ Parameters:
     Default: 512
     MinValue: 256
     MaxValue: 10240
-  Architecture:
-    Description: The processor that the binary is built for. Lambda charges a fifth less for arm64.
-    Type: String
-    Default: x86_64
-    AllowedValues: [x86_64, arm64]
   ReserveConcurrency:
     Description: Whether the functions get shares of the account's Lambda quota. scripts/deploy sets it.
     Type: String
@@ -79,7 +74,7 @@ Globals:
     # scripts/deploy puts it beside its copy of this file: the binary and the settings.
     CodeUri: package.zip
     Runtime: provided.al2023
-    Architectures: [!Ref Architecture]
+    Architectures: [x86_64]
     LoggingConfig: { LogGroup: !Ref Logs }
     Environment:
       Variables:

@@ -29,16 +29,16 @@ fn on_account(quota: u32, command: &mut Command) -> (i32, String) {
 fn the_stack_is_fitted_into_the_quota_and_the_region_is_that_of_aws_region() {
     let rig = Rig::before_deployment();
     for (quota, chosen) in [
-        (10, "ReserveConcurrency=false WorkerConcurrency=2 Architecture"),
-        (211, "ReserveConcurrency=false Architecture"),
-        (212, "ReserveConcurrency=true Architecture"),
+        (10, "ReserveConcurrency=false WorkerConcurrency=2"),
+        (211, "ReserveConcurrency=false"),
+        (212, "ReserveConcurrency=true"),
     ] {
         let mut preflight = tool("python");
         with_documented_variables(&mut preflight, &rig).env("AWS_REGION", "eu-west-1");
         let (status, written) =
             on_account(quota, preflight.args([&format!("{ROOT}/infra/preflight.py"), "a"]));
         assert_eq!(status, 0, "{written}");
-        assert!(written.contains(&format!("eu-west-1 x86_64 {chosen}")), "{written}");
+        assert!(written.contains(&format!("eu-west-1 {chosen}\n")), "{written}");
     }
 }
 
