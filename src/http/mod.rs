@@ -57,6 +57,7 @@ struct Service {
     services: Arc<Services>,
     options: Options,
     body_memory: FairLimit,
+    run_reads: FairLimit,
 }
 
 type App = Arc<Service>;
@@ -64,7 +65,12 @@ type Routes = OpenApiRouter<App>;
 
 impl Service {
     fn new(services: Arc<Services>, options: Options) -> App {
-        Arc::new(Self { services, options, body_memory: body::memory_limit() })
+        Arc::new(Self {
+            services,
+            options,
+            body_memory: body::memory_limit(),
+            run_reads: runs::read_limit(),
+        })
     }
 
     /// Completes when a request that is being held open has to be answered.

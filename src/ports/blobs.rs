@@ -15,6 +15,12 @@ pub trait Blobs: Send + Sync {
     async fn get(&self, name: &str, range: Option<Range<u64>>) -> PortResult<Option<Bytes>>;
 
     async fn delete_prefix(&self, prefix: &str) -> PortResult<()>;
+
+    /// A tag that changes when a client replaces the blob through a [`Presigner`]'s URL. `None` if
+    /// there is no such blob, or if clients cannot write here.
+    async fn etag(&self, _name: &str) -> PortResult<Option<String>> {
+        Ok(None)
+    }
 }
 
 /// Storage that clients can write to directly.

@@ -23,6 +23,9 @@ pub struct Upload {
     /// upload is deleted, or nothing would remove what arrives afterwards.
     #[serde(default)]
     pub writable_until: Option<Timestamp>,
+    /// That of [`whole_blob`] when a job first named it. No other content is ever read.
+    #[serde(default)]
+    pub etag: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -125,6 +128,12 @@ impl Records {
             None => (whole_blob(file), offset),
         };
         retrying(|| self.blobs.get(&name, Some(start..start + len as u64))).await
+    }
+
+    /// That of the blob which a client has written itself.
+    pub async fn upload_etag(&self, file: FileId) -> PortResult<Option<String>> {
+        let name = whole_blob(file);
+        retrying(|| self.blobs.etag(&name)).await
     }
 
     /// Deletes the parts of one transfer or, with `None`, all the file's blobs.

@@ -106,7 +106,15 @@ impl Uploads {
         let created_at = self.clock.now();
         let id = FileId::from_bits(in_order_of_age(created_at, self.random.bits()));
         let (tenant, expires_at) = (tenant.to_owned(), created_at + KEPT_FOR);
-        let upload = Upload { tenant, name, created_at, expires_at, parts: None, writable_until };
+        let upload = Upload {
+            tenant,
+            name,
+            created_at,
+            expires_at,
+            parts: None,
+            writable_until,
+            etag: None,
+        };
         self.records.put(keys::upload(id), &upload, Expect::Absent).await?;
         Ok(view(id, upload))
     }
@@ -217,11 +225,13 @@ impl UploadStore for Uploads {
             if self.is_too_large(id, &upload).await? {
                 return check_upload_size(u64::MAX);
             }
-            if upload.expires_at >= start + KEPT_FOR {
+            let etag = unchanged_etag(&self.records, id, &upload).await?;
+            if upload.expires_at >= start + KEPT_FOR && etag == upload.etag {
                 return Ok(());
             }
             // With room to spare, so that a burst of jobs writes the record once.
-            let upload = Upload { expires_at: start + KEPT_FOR + KEPT_FOR / 100, ..upload };
+            let expires_at = upload.expires_at.max(start + KEPT_FOR + KEPT_FOR / 100);
+            let upload = Upload { expires_at, etag, ..upload };
             if self.records.put(keys::upload(id), &upload, Expect::Version(version)).await? {
                 return Ok(());
             }
@@ -229,14 +239,17 @@ impl UploadStore for Uploads {
     }
 
     async fn open(&self, tenant: &str, id: FileId) -> Result<UploadedFile> {
-        let Upload { name, parts, .. } = self.find(tenant, id).await?.value;
-        let records = self.records.clone();
+        let upload = self.find(tenant, id).await?.value;
+        let (name, records) = (upload.name.clone(), self.records.clone());
         let content = stream::try_unfold(Some(0), move |next: Option<u64>| {
-            let records = records.clone();
+            let (records, upload) = (records.clone(), upload.clone());
             async move {
                 let Some(part) = next else { return Ok(None) };
-                let bytes = read_part(&records, id, parts, part, PART_BYTES).await?;
+                let bytes = read_part(&records, id, upload.parts, part, PART_BYTES).await?;
                 check_upload_size(part * PART_BYTES as u64 + bytes.len() as u64)?;
+                if upload.etag.is_some() {
+                    unchanged_etag(&records, id, &upload).await?;
+                }
                 let next = (bytes.len() == PART_BYTES).then_some(part + 1);
                 Ok(Some((bytes, next)))
             }
@@ -261,6 +274,20 @@ impl DueHandler for Uploads {
         self.records.put(keys::upload(id), &upload, Expect::Version(version)).await?;
         Ok(())
     }
+}
+
+/// A URL that takes a plain PUT also takes a second one, so a replacement can only be noticed.
+async fn unchanged_etag(records: &Records, id: FileId, upload: &Upload) -> Result<Option<String>> {
+    if upload.parts.is_some() {
+        return Ok(None);
+    }
+    let etag = records.upload_etag(id).await?;
+    if upload.etag.is_some() && etag != upload.etag {
+        return Err(Error::Invalid(
+            "the upload was overwritten after a job had named it; make a new upload".into(),
+        ));
+    }
+    Ok(etag)
 }
 
 async fn read_part(

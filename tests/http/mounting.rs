@@ -1,20 +1,25 @@
 //! The router as a library, mounted as a function behind a gateway would mount it.
 
+use std::ops::Range;
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
 use promptmill::config::Settings;
 use promptmill::domain::Timestamp;
 use promptmill::engine::Shared;
 use promptmill::http::{Options, router};
-use promptmill::ports::{Clock, PortResult, Ports, Presigner, Random};
+use promptmill::ports::{Blobs, Clock, PortResult, Ports, Presigner, Random};
 use promptmill::service::Services;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use crate::client::{Client, block_on, new_key, text};
 use crate::streams::Transport;
-use crate::support::Rig;
+use crate::support::{Rig, until};
 
 /// Its "URL" is the blob's name, which the test then writes as a client of S3 would.
 struct BlobNames;
@@ -26,7 +31,35 @@ impl Presigner for BlobNames {
     }
 }
 
+/// Its blobs are missing, but it says so only once it is released.
+#[derive(Default)]
+struct StalledBlobs {
+    asked_for: Mutex<Vec<String>>,
+    released: CancellationToken,
+}
+
+#[async_trait]
+impl Blobs for StalledBlobs {
+    async fn put(&self, _: &str, _: Bytes) -> PortResult<()> {
+        Ok(())
+    }
+
+    async fn get(&self, name: &str, _: Option<Range<u64>>) -> PortResult<Option<Bytes>> {
+        self.asked_for.lock().push(name.to_owned());
+        self.released.cancelled().await;
+        Ok(None)
+    }
+
+    async fn delete_prefix(&self, _: &str) -> PortResult<()> {
+        Ok(())
+    }
+}
+
 fn mount(rig: &Rig) -> (Client, Ports, Arc<Services>) {
+    mount_with(rig, |ports| ports)
+}
+
+fn mount_with(rig: &Rig, change: impl FnOnce(Ports) -> Ports) -> (Client, Ports, Arc<Services>) {
     let settings = Settings {
         data_dir: Some(rig.path("data")),
         model: Some("mock".into()),
@@ -39,7 +72,7 @@ fn mount(rig: &Rig) -> (Client, Ports, Arc<Services>) {
         ..Options::default()
     };
     block_on(async {
-        let ports = settings.ports().await.unwrap();
+        let ports = change(settings.ports().await.unwrap());
         let services = settings.services_on(&ports);
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let client = Client::of(&format!("http://{}/Prod", listener.local_addr().unwrap()));
@@ -109,4 +142,28 @@ fn what_is_put_after_its_upload_was_deleted_is_swept() {
     client.post("/jobs", &json!({"file_id": upload["file_id"]})).refuses(404, "expired");
     sweep_after(8, &ports, &services);
     assert_eq!(block_on(ports.blobs.get(blob, None)), Ok(None));
+}
+
+#[test]
+fn two_runs_of_a_tenant_are_read_at_once_and_keep_no_other_tenant_waiting() {
+    let (rig, blobs) = (Rig::embedded(), Arc::new(StalledBlobs::default()));
+    let (client, ..) = mount_with(&rig, |ports| Ports { blobs: blobs.clone(), ..ports });
+    let [busy, other] = ["busy", "other"].map(|tenant| client.key(&new_key(&rig, tenant)));
+    let run = |client: &Client, route: &str| {
+        let file_id = &client.call("POST /uploads").is(200)["file_id"];
+        let body = json!({"file_id": file_id, "repeat": "afresh", "job": {}});
+        client.post(route, &body).refuses(400, "no content");
+    };
+    let most_at_once = thread::scope(|threads| {
+        let _release = blobs.released.clone().drop_guard();
+        for route in ["/runs", "/runs/forecast"].repeat(3) {
+            threads.spawn(|| run(&busy, route));
+        }
+        until("two are being read", || blobs.asked_for.lock().len() >= 2);
+        threads.spawn(|| run(&other, "/runs"));
+        until("the other tenant's is too", || blobs.asked_for.lock().len() >= 3);
+        thread::sleep(Duration::from_millis(200));
+        blobs.asked_for.lock().len()
+    });
+    assert_eq!(most_at_once, 3);
 }

@@ -43,6 +43,28 @@ fn ask(api: &mut InRole, key: &str, route: &str, body: Value) -> Value {
     text(&response["body"]).parse().unwrap()
 }
 
+#[test]
+fn no_job_reads_an_upload_that_was_overwritten_after_a_job_named_it() {
+    let rig = Rig::aws();
+    let key = new_key(&rig, "a");
+    let [mut api, mut worker] = ["api", "worker"].map(|handler| InRole::start(&rig, handler));
+    let upload = ask(&mut api, &key, "POST /uploads", json!({"name": "rows.csv"}));
+    let put =
+        |rows| assert_eq!(Client::of(text(&upload["upload_url"])).send("PUT ", rows).status, 200);
+    let mut request = json!({"file_id": upload["file_id"]});
+    put("prompt\nfirst\n");
+    let job = ask(&mut api, &key, "POST /jobs", request.clone());
+    put("prompt\nother\n");
+
+    request["system"] = "Another job".into();
+    let refusal = api.invoke(gateway_event("POST /jobs", Some(&key), &request.to_string()));
+    assert!(text(&refusal["body"]).contains("overwritten"), "{refusal}");
+    worker.invoke(rig.sqs_event(1));
+    let failed = rig.until_state(text(&job["job_id"]), "failed");
+    assert!(text(&failed["error"]["message"]).contains("overwritten"), "{failed}");
+    assert_eq!(rig.provider.ledger().calls(), 0);
+}
+
 /// It takes each function through all the kinds of call that it makes.
 #[test]
 fn an_upload_is_worked_on_streamed_redriven_and_deleted_with_no_permission_to_spare() {

@@ -125,6 +125,15 @@ impl Blobs for Bucket {
         }
     }
 
+    async fn etag(&self, name: &str) -> PortResult<Option<String>> {
+        let bucket = self.name().await?;
+        match self.client.head_object().bucket(bucket).key(name).send().await {
+            Ok(object) => Ok(object.e_tag),
+            Err(error) if error.as_service_error().is_some_and(|it| it.is_not_found()) => Ok(None),
+            Err(error) => Err(Resource::Bucket(bucket).failed(error)),
+        }
+    }
+
     async fn delete_prefix(&self, prefix: &str) -> PortResult<()> {
         let bucket = self.name().await?;
         // A page holds 1,000 names at most, and so does a delete.

@@ -87,6 +87,7 @@ fn s3_action(parts: &Parts) -> &'static str {
     let names_an_object = parts.uri.path().trim_matches('/').contains('/');
     match (parts.method.as_str(), names_an_object) {
         ("GET", true) => "GetObject",
+        ("HEAD", true) => "HeadObject",
         ("PUT", true) => "PutObject",
         ("GET", false) if has("list-type") => "ListObjectsV2",
         ("POST", false) if has("delete") => "DeleteObjects",

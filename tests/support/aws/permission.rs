@@ -30,6 +30,7 @@ impl Permission {
                 (vec![action], url.rsplit('/').take(1).collect())
             }
             (Service::S3, "ListObjectsV2") => (vec!["s3:ListBucket".into()], "bucket".into()),
+            (Service::S3, "HeadObject") => (vec!["s3:GetObject".into()], "bucket/*".into()),
             (Service::S3, action) => {
                 (vec![format!("s3:{}", action.replace("Objects", "Object"))], "bucket/*".into())
             }
