@@ -173,8 +173,14 @@ class Job:
     def pause(self) -> Job:
         return self._steer("pause")
 
-    def resume(self, *, budget_usd: float | None = None, provider: str | None = None) -> Job:
-        return self._steer("resume", budget_usd=budget_usd, provider=provider)
+    def resume(
+        self,
+        *,
+        budget_usd: float | None = None,
+        provider: str | None = None,
+        model: str | None = None,
+    ) -> Job:
+        return self._steer("resume", budget_usd=budget_usd, provider=provider, model=model)
 
     def retry(
         self,

@@ -92,7 +92,7 @@ pub enum Command {
     /// Run a job's failed chunks again
     Retry {
         id: JobId,
-        /// Use this model from now on
+        /// Use this model from now on; in a flow, in place of the one that has failed
         #[arg(long)]
         model: Option<String>,
         /// Move the rest of the job to this provider
@@ -181,4 +181,7 @@ pub struct ResumeArgs {
     /// Move the rest of the job to this provider
     #[arg(long)]
     pub provider: Option<String>,
+    /// Use this model from now on; in a flow, in place of the one that has failed
+    #[arg(long)]
+    pub model: Option<String>,
 }

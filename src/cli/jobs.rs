@@ -47,7 +47,11 @@ pub async fn steer(
 }
 
 pub async fn resume(api: &dyn Api, args: ResumeArgs, reporter: &Reporter) -> Result<Exit, Stop> {
-    let action = Action::Resume(ResumeRequest { budget_usd: args.budget, provider: args.provider });
+    let action = Action::Resume(ResumeRequest {
+        budget_usd: args.budget,
+        provider: args.provider,
+        model: args.model,
+    });
     if let Some(id) = args.id {
         return steer(api, id, action, reporter).await;
     }

@@ -126,6 +126,13 @@ pub struct JobOptions {
     /// The provider that a resume or a retry has moved the job to, in place of its spec's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<String>,
+    /// From a model that steps name themselves, to the one that a resume or a retry has put in its
+    /// place.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub replaced_models: BTreeMap<String, String>,
+    /// The `max_tokens` of a retry. It raises a step's own bound too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_max_tokens: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,6 +147,17 @@ impl JobOptions {
         let listed =
             self.step_models.iter().find(|it| it.provider == provider && it.model == model);
         listed.map_or_else(|| self.price_of(model), |listed| listed.price)
+    }
+
+    /// The job's own prompt has no step.
+    pub(crate) fn model_of<'a>(&'a self, step: Option<&'a ModelStep>) -> &'a String {
+        let own = step.and_then(|step| step.model.as_ref());
+        own.map_or(&self.model, |own| self.replaced_models.get(own).unwrap_or(own))
+    }
+
+    /// `None` if the step takes the job's.
+    pub(crate) fn own_max_tokens(&self, step: &ModelStep) -> Option<u32> {
+        step.max_tokens.map(|own| own.max(self.retry_max_tokens.unwrap_or(0)))
     }
 
     /// A configured price was the old provider's. Any other stands in for one that the new one lacks.

@@ -30,7 +30,7 @@ pub fn targets<'a>(
 ) -> Result<Vec<Target<'a>>> {
     let named = step.map_or(&spec.provider, |step| &step.provider);
     let first = options.moved_to.as_ref().filter(|_| *named == spec.provider).unwrap_or(named);
-    let model = step.and_then(|step| step.model.as_ref()).unwrap_or(&options.model);
+    let model = options.model_of(step);
     let fallbacks = step.and_then(|step| step.fallback.as_ref()).unwrap_or(&options.fallback);
     if fallbacks.len() > FALLBACKS_MAX {
         return Err(Error::Invalid(format!(

@@ -69,15 +69,18 @@ pub struct PageRow {
     pub repeat: u32,
     /// Why the row fails without a call.
     pub failure: Option<Box<Failure>>,
-    /// For each step of a flow, how many earlier rows look the same to that step. Empty if all are
-    /// 0. In a flow, `repeat` counts identical rows.
+    /// For a flow's calls that repeat earlier ones of the job: the step, the item and how many came
+    /// before, in order. In a flow, `repeat` counts identical rows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub step_repeats: Vec<u32>,
+    pub call_repeats: Vec<CallRepeat>,
 }
 
+pub type CallRepeat = (u16, u16, u32);
+
 impl PageRow {
-    pub fn step_repeat(&self, step: usize) -> u32 {
-        self.step_repeats.get(step).copied().unwrap_or(0)
+    pub fn call_repeat(&self, step: u16, item: u16) -> u32 {
+        let found = self.call_repeats.binary_search_by_key(&(step, item), |it| (it.0, it.1));
+        found.map_or(0, |place| self.call_repeats[place].2)
     }
 }
 

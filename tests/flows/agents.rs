@@ -135,6 +135,26 @@ fn an_agent_stops_at_its_last_turn() {
 }
 
 #[test]
+fn a_correction_that_led_to_tool_calls_stays_in_the_conversation() {
+    let rig = Rig::embedded();
+    let shop = Shop::open(&rig);
+    rig.write("rows.csv", "order\n1\n");
+    let flow = agent("'find_order'", "STUBBORN\nCALL find_order {\"number\": \"{{order}}\"}\n")
+        + "schema = { type = 'object' }\n";
+    // The second job reuses the first two turns, with their corrections.
+    run_flow(&rig, &format!("{flow}max_turns = 2"), "").exits(1);
+    shop.model_requests.lock().truncate(2);
+    rig.write("rows.csv", "order,note\n1,new\n");
+    run_flow(&rig, &flow, "").exits(0);
+
+    let requests = shop.model_requests.lock();
+    let [_, corrected, .., last] = &requests[..] else { panic!("{requests:?}") };
+    let (first, last) = (corrected["messages"].as_array().unwrap(), &last["messages"]);
+    assert!(last.as_array().unwrap().starts_with(first), "{last}");
+    assert_eq!(last.to_string().matches("rejected").count(), 2, "{last}");
+}
+
+#[test]
 fn on_a_server_with_keys_a_tenant_has_only_the_tools_granted_to_it() {
     let rig = Rig::embedded();
     let _shop = Shop::open(&rig);

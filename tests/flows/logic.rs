@@ -38,7 +38,7 @@ fn random_flow(random: &mut fastrand::Rng) -> (Graph, Row) {
 
 fn answer(call: CallId) -> Entry {
     let output = Output::Answer(format!("{}.{}", call.step, call.item));
-    Entry { call, output, cache_key: None, is_reused: false, provenance: None }
+    Entry { call, output, cache_key: None, is_reused: false, provenance: None, rejection: None }
 }
 
 /// Answers the calls one at a time, in a random order.

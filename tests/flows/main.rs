@@ -8,6 +8,7 @@ mod failover;
 mod logic;
 mod real;
 mod refusals;
+mod retries;
 mod reuse;
 mod shop;
 mod steps;

@@ -61,3 +61,28 @@ fn a_new_row_repays_no_other_row_that_shares_a_value_with_it() {
     run_flow(&rig, flow, "").exits(0);
     assert_eq!(newly_billed(&rig, &mut seen), ["1c", "fr1c"]);
 }
+
+#[test]
+fn different_rows_and_steps_that_ask_the_same_each_get_back_their_own_answer() {
+    let rig = Rig::embedded();
+    rig.provider.mood().numbers_answers = true;
+    rig.write("rows.csv", "tags,title,body\na b,Hi,ho\nb c b,hi,HI\n");
+    let flow = r#"
+        steps.tag = { each = "tags|split", prompt = "{{item}}" }
+        steps.heading = { prompt = "{{title|lower}}" }
+        steps.content = { prompt = "{{body|lower}}" }
+        steps.gated = { when = "heading", each = "tags|split", prompt = "?{{item}}" }
+    "#;
+    let first = run_flow(&rig, flow, "").exits(0).column("/steps");
+    let mut seen = 14;
+    assert_eq!(rig.provider.ledger().billed_calls(), seen);
+
+    // A longer list pays for its new item only.
+    rig.write("rows.csv", "tags,title,body\na b,Hi,ho\nb c b d,hi,HI\n");
+    let mut again = run_flow(&rig, flow, "").exits(0).column("/steps");
+    assert_eq!(newly_billed(&rig, &mut seen), ["?d", "d"]);
+    for step in ["tag", "gated"] {
+        again[1][step].as_array_mut().unwrap().pop();
+    }
+    assert_eq!(again, first);
+}

@@ -91,7 +91,8 @@ idempotent = {is_idempotent}
 }
 
 /// Each line `CALL tool arguments` of the prompt is a call in the first turn, or in every turn if the
-/// prompt says `FOREVER`. The answer is the tools' results. Like the real service, it refuses a
+/// prompt says `FOREVER`. The answer is the tools' results. With `STUBBORN`, it calls tools only
+/// when it is corrected, and its answer is JSON only after two turns. Like the real service, it refuses a
 /// history in which a call has no result.
 fn reply_of_agent(request: &Value) -> Response {
     let messages = request["messages"].as_array().unwrap();
@@ -109,8 +110,16 @@ fn reply_of_agent(request: &Value) -> Response {
         json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
     };
     let calls: Vec<_> = calls.enumerate().map(call).collect();
-    let choice = if !calls.is_empty() && (results.is_empty() || prompt.contains("FOREVER")) {
+    let is_stubborn = prompt.contains("STUBBORN");
+    let calls_tools = if is_stubborn {
+        text(&messages.last().unwrap()["content"]).contains("rejected")
+    } else {
+        !calls.is_empty() && (results.is_empty() || prompt.contains("FOREVER"))
+    };
+    let choice = if calls_tools {
         json!({"message": {"content": null, "tool_calls": calls}, "finish_reason": "tool_calls"})
+    } else if is_stubborn && results.len() == 2 {
+        json!({"message": {"content": "{}"}, "finish_reason": "stop"})
     } else {
         let found: Vec<_> = results.iter().map(|result| text(&result["content"])).collect();
         json!({"message": {"content": format!("Found: {}", found.join(" | "))}, "finish_reason": "stop"})

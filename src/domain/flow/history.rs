@@ -28,6 +28,10 @@ pub struct Entry {
     pub is_reused: bool,
     /// `None` for a call to a tool.
     pub provenance: Option<Box<Provenance>>,
+    /// If the model answered a correction by calling tools: what it had been told was wrong. Later
+    /// turns have to repeat that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejection: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +68,7 @@ impl Entry {
     pub fn size(&self) -> usize {
         const OVERHEAD: usize = 128;
         OVERHEAD
+            + self.rejection.as_deref().map_or(0, str::len)
             + match &self.output {
                 Output::Answer(text) | Output::ToolResult { content: text, .. } => text.len(),
                 Output::ToolCalls(parts) => serde_json::to_vec(parts).map_or(0, |json| json.len()),

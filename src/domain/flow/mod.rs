@@ -11,7 +11,7 @@ mod step;
 pub use self::graph::{Graph, GraphError, Node};
 pub use self::history::{CallId, Entry, History, Output, turns_of};
 pub use self::progress::{StepCounters, StepProgress, StepStatus};
-pub use self::state::{Expressions, FlowState, Plan, StepValue};
+pub use self::state::{Expressions, FlowState, Plan, StepValue, items_of};
 pub use self::step::{ModelStep, StepAction, StepSpec};
 
 pub const STEPS_MAX: usize = 64;

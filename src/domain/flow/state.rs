@@ -138,7 +138,8 @@ impl FlowState {
     }
 }
 
-fn items_of(json: &str) -> Result<Vec<String>, Failure> {
+/// The items of the list that an `each` has given, as JSON.
+pub fn items_of(json: &str) -> Result<Vec<String>, Failure> {
     let items: Vec<&RawValue> = serde_json::from_str(json).map_err(|_| {
         let message = format!(
             "`each` must give a list, and gave {json:.100}; to go over an answer, give its step a schema"

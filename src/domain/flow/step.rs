@@ -28,7 +28,7 @@ pub struct ModelStep {
     pub prompt: String,
     pub system: Option<String>,
     pub provider: String,
-    /// `None` means the job's model, which a retry may change. The same goes for `max_tokens`.
+    /// `None` means the job's model. The same goes for `max_tokens`. A retry may override either.
     pub model: Option<String>,
     pub max_tokens: Option<u32>,
     pub params: Map<String, Value>,

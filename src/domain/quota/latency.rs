@@ -16,6 +16,9 @@ pub const CONCURRENCY_MAX: u32 = 1024;
 /// The mean latency follows about this many answers.
 const MEAN_OF_CALLS: u32 = 64;
 
+/// The recent latency follows about this many, so that a pool reacts soon to a member that slows.
+const RECENT_CALLS: f64 = 8.0;
+
 /// A job keeps this many times the calls that its quota needs, since latency varies.
 const HEADROOM: f64 = 1.3;
 
@@ -52,7 +55,9 @@ pub struct LatencyTracker {
     /// A call that met no queue of this worker's making.
     baseline: Option<AnsweredCall>,
     answers: u32,
+    /// With most queueing left out, since more calls would only lengthen it.
     mean_seconds: f64,
+    recent_seconds: Option<f64>,
     /// When the latest answers came, oldest first.
     answered_at: VecDeque<Timestamp>,
     /// Set once calls have queued for too long.
@@ -89,6 +94,8 @@ impl LatencyTracker {
         self.answers = MEAN_OF_CALLS.min(self.answers + 1);
         self.mean_seconds += (seconds.min(unqueued * GROWTH_SLOWDOWN_MAX) - self.mean_seconds)
             / f64::from(self.answers);
+        let recent = self.recent_seconds.get_or_insert(seconds);
+        *recent += (seconds - *recent) / RECENT_CALLS;
 
         if let Some(timeout) = call.timeout {
             let acceptable = (timeout.as_secs_f64() * ACCEPTABLE_SHARE_OF_TIMEOUT)
@@ -120,6 +127,12 @@ impl LatencyTracker {
         if self.in_flight_max.is_some_and(|most| self.in_flight > most) {
             self.timeouts_run_from = now;
         }
+    }
+
+    /// How long the last few answers took, with their queueing. It is never zero, so that the work of
+    /// two servers can be compared.
+    pub fn recent_seconds(&self) -> Option<f64> {
+        self.recent_seconds.map(|seconds| seconds.max(0.001))
     }
 
     /// The bound on this worker's calls in flight, if the server has been seen to queue them.

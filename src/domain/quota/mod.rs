@@ -24,7 +24,7 @@ pub use self::holders::Holders;
 pub use self::latency::{AnsweredCall, CONCURRENCY_DEFAULT, CONCURRENCY_MAX, LatencyTracker};
 pub use self::rates::{PerResource, Rates, Resource};
 pub use self::refusals::{AcceptedRate, RefusalDetector};
-pub(super) use self::shared::HOLD_MAX;
+pub(crate) use self::shared::HOLD_MAX;
 pub use self::shared::{Quota, asked_to_slow_down};
 pub use self::slow_start::SlowStart;
 pub use self::tokens::{TokenCounting, TokenEstimate, UsualCharge};

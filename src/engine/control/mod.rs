@@ -1,6 +1,7 @@
 //! Reading, listing, pausing, resuming, retrying, canceling and deleting jobs.
 
 mod listing;
+mod model_change;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::listing::{JobFilter, JobList};
+use self::model_change::change_model;
 use super::cleanups::Cleanups;
 use super::delivery::Results;
 use super::error::{Error, Result};
@@ -36,6 +38,8 @@ pub struct ResumeRequest {
     pub budget_usd: Option<f64>,
     /// Move the rest of the job to this provider. Its answers so far stay.
     pub provider: Option<String>,
+    /// Use this model from now on. In a flow, it replaces the model of the step that has failed.
+    pub model: Option<String>,
 }
 
 /// What to change as a job's failed chunks are run again.
@@ -43,9 +47,9 @@ pub struct ResumeRequest {
 #[serde(default, deny_unknown_fields)]
 #[deny(missing_docs)]
 pub struct RetryRequest {
-    /// Use this model from now on.
+    /// Use this model from now on. In a flow, it replaces the model of the step that has failed.
     pub model: Option<String>,
-    /// Allow answers this long from now on.
+    /// Allow answers this long from now on, in every step of a flow.
     pub max_tokens: Option<u32>,
     /// Move the rest of the job to this provider. Its answers so far stay.
     pub provider: Option<String>,
@@ -137,6 +141,7 @@ impl Jobs {
         let budget = request.budget_usd.map(budget).transpose()?.or(job.options.budget);
         let mut options = JobOptions { budget, ..job.options.clone() };
         options.move_to(request.provider.as_deref());
+        self.change_model(&mut options, &job, request.model.as_deref()).await?;
         let options = self.validate_for(&job, options).await?;
         self.results
             .describe(&*self.scheduler.command(&handle, Command::Resume(options)).await?)
@@ -151,25 +156,29 @@ impl Jobs {
     ) -> Result<JobView> {
         let handle = self.cache.find(scope, id).await?;
         let job = handle.job()?;
-        if job.options.is_batch() && (request.model.is_some() || request.max_tokens.is_some()) {
-            return Err(Error::Invalid(
-                "a batch's requests are sent as they are; change them in the file, and submit that"
-                    .into(),
-            ));
-        }
         let mut options = job.options.clone();
         options.move_to(request.provider.as_deref());
         if request.max_tokens.is_some() {
+            check_requests_can_change(&job)?;
             (options.max_tokens, options.is_bound_implied) = (request.max_tokens, false);
+            options.retry_max_tokens = request.max_tokens;
         }
-        if let Some(model) = request.model.clone().filter(|model| *model != options.model) {
-            // The old model's price would be a guess.
-            (options.model, options.price) = (model, None);
-        }
+        self.change_model(&mut options, &job, request.model.as_deref()).await?;
         let options = self.validate_for(&job, options).await?;
         self.results
             .describe(&*self.scheduler.command(&handle, Command::Retry(options)).await?)
             .await
+    }
+
+    async fn change_model(
+        &self,
+        options: &mut JobOptions,
+        job: &Job,
+        model: Option<&str>,
+    ) -> Result<()> {
+        let Some(model) = model else { return Ok(()) };
+        check_requests_can_change(job)?;
+        change_model(options, job, &self.data.spec(job).await?.spec, model)
     }
 
     async fn validate_for(&self, job: &Job, options: JobOptions) -> Result<JobOptions> {
@@ -210,4 +219,14 @@ impl Jobs {
             }
         }
     }
+}
+
+fn check_requests_can_change(job: &Job) -> Result<()> {
+    if job.options.is_batch() {
+        return Err(Error::Invalid(
+            "a batch's requests are sent as they are; change them in the file, and submit that"
+                .into(),
+        ));
+    }
+    Ok(())
 }

@@ -184,6 +184,7 @@ impl Results {
                     cache_key: None,
                     is_reused,
                     provenance: chunk.provenance_for_reuse(),
+                    rejection: None,
                 };
                 TranscriptCall {
                     prompt: compiled.render(kind, &row.json).ok().map(|prompt| prompt.text),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::limit::{Admission, Kind, Limit};
-use crate::domain::{Availability, TargetState, Timestamp, TokenEstimate};
+use crate::domain::{Availability, HOLD_MAX, TargetState, Timestamp, TokenEstimate};
 use crate::engine::fair::Place;
 
 /// A `Retry-After` of more than this sends calls elsewhere.
@@ -19,10 +19,10 @@ const WATCH_TIME: Duration = Duration::from_secs(10);
 impl Limit {
     pub fn target_state(&self, rank: usize) -> TargetState {
         let (now, state) = (self.clock.now(), self.state.lock());
-        let availability = if now < state.health.blocked_until {
+        let next_start = state.quota.next_start(now).max(state.health.refuses_until);
+        let availability = if is_blocked(state.health.blocked_at, now) {
             Availability::Blocked
-        } else if state.quota.outage.is_some() || state.quota.next_start(now).since(now) > LONG_WAIT
-        {
+        } else if state.quota.outage.is_some() || next_start.since(now) > LONG_WAIT {
             Availability::Down
         } else {
             Availability::Up
@@ -35,18 +35,28 @@ impl Limit {
         let rounds = at_once.map_or(1.0, |most| ((calls + 1) as f64 / most as f64).max(1.0));
         let interval = state.quota.call_interval(state.usual_charge.units(), self.rates(), now);
         let wait = interval.unwrap_or_default().as_secs_f64() * state.waiters.len() as f64;
-        let latency = state.health.usual_seconds.unwrap_or(FIRST_LATENCY_SECONDS);
+        let latency = state.latency.recent_seconds().unwrap_or(FIRST_LATENCY_SECONDS);
         TargetState { rank, availability, calls, expected_seconds: latency * rounds + wait }
     }
 
     /// Returns false if it was blocked already.
     pub fn block(&self) -> bool {
         let now = self.clock.now();
-        mem::replace(&mut self.state.lock().health.blocked_until, now + BLOCKED_FOR) <= now
+        !is_blocked(self.state.lock().health.blocked_at.replace(now), now)
     }
 
-    pub fn unblock(&self) {
-        self.state.lock().health.blocked_until = Timestamp(0);
+    /// Lets calls try it again if it was last found blocked before `time`.
+    pub fn forget_block_before(&self, time: Timestamp) {
+        self.state.lock().health.blocked_at.take_if(|at| *at < time);
+    }
+
+    /// Returns whether the wait is long enough to send calls elsewhere.
+    pub fn note_retry_after(&self, wait: Duration) -> bool {
+        let is_long = wait > LONG_WAIT;
+        if is_long {
+            self.state.lock().health.refuses_until = self.clock.now() + wait.min(HOLD_MAX);
+        }
+        is_long
     }
 
     /// True once for each outage, so that it is logged once.
@@ -68,4 +78,8 @@ impl Limit {
             tokio::spawn(tokio::time::timeout(WATCH_TIME, async { drop(granted.await) }));
         }
     }
+}
+
+fn is_blocked(blocked_at: Option<Timestamp>, now: Timestamp) -> bool {
+    blocked_at.is_some_and(|at| now < at + BLOCKED_FOR)
 }

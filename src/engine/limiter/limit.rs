@@ -84,12 +84,12 @@ pub(super) struct Health {
     pub probes_passed: u64,
     /// How many calls were refused for a bad key or the like.
     pub blocked_calls: u64,
-    /// Until then, calls that have another target go there.
-    pub blocked_until: Timestamp,
+    /// When it last refused a call that had other targets, for a bad key or the like.
+    pub blocked_at: Option<Timestamp>,
+    /// The end of the last long wait that it asked of such a call.
+    pub refuses_until: Timestamp,
     /// Whether it was down when a call last chose among its targets.
     pub was_down: bool,
-    /// A moving average of how long answers take.
-    pub usual_seconds: Option<f64>,
 }
 
 pub(super) struct Waiter {

@@ -84,13 +84,6 @@ impl Permit {
                     usage: usage.unwrap_or_else(|| self.estimate.usage_for(text)),
                 };
                 state.latency.call_answered(answered, now);
-                let seconds = now.since(began).as_secs_f64().max(0.001);
-                state.health.usual_seconds = Some(
-                    state
-                        .health
-                        .usual_seconds
-                        .map_or(seconds, |usual| usual + (seconds - usual) / 8.0),
-                );
                 limit.note_answer(&mut state, began);
             }
             Outcome::Throttled { failure, retry_after } => {

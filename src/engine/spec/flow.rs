@@ -22,6 +22,8 @@ pub struct Step {
     pub(super) columns: Columns,
     /// How many earlier steps make exactly the same request. Each gets an answer of its own.
     pub twins: u32,
+    /// The first step with the same model and settings, whose requests could equal this one's.
+    pub first_with_same_settings: usize,
 }
 
 pub enum Action {
@@ -56,6 +58,7 @@ impl Flow {
                 action: Action::Single,
                 columns: Columns::default(),
                 twins: 0,
+                first_with_same_settings: 0,
             };
             let graph = Graph::new(vec![Node::default()]).expect("one step makes no cycle");
             Flow { graph, steps: vec![step] }
@@ -81,6 +84,8 @@ impl Flow {
                 .map_err(|error| format!("step `{}`: {error}", source.name))?;
             let is_twin = |earlier: &&StepSpec| earlier.action == source.action;
             step.twins = spec.steps[..place].iter().filter(is_twin).count() as u32;
+            step.first_with_same_settings =
+                spec.steps.iter().position(|it| have_same_settings(it, source)).unwrap_or(place);
             let mut needs: Vec<_> =
                 step.templates().flat_map(Template::variable_names).filter_map(place_of).collect();
             needs.sort_unstable();
@@ -103,6 +108,15 @@ impl Flow {
         }
         Ok(Self { graph, steps })
     }
+}
+
+fn have_same_settings(one: &StepSpec, other: &StepSpec) -> bool {
+    let [one, other] = [one, other].map(|step| {
+        let ModelStep { provider, model, max_tokens, params, output_format, tools, .. } =
+            step.model_step()?;
+        Some((provider, model, max_tokens, params, output_format, tools))
+    });
+    one == other
 }
 
 fn describe_cycle(cycle: &[usize], steps: &[Step]) -> String {
@@ -156,7 +170,13 @@ impl Step {
             action: Action::new(source, job)?,
             columns: Columns::default(),
             twins: 0,
+            first_with_same_settings: 0,
         })
+    }
+
+    /// Whether its requests can be worked out from the input alone.
+    pub fn is_known_from_input(&self) -> bool {
+        !self.columns.are_inherited
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {

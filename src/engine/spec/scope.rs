@@ -1,10 +1,11 @@
 //! A flow applied to one row: what each step's templates see.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
-use super::flow::Flow;
+use super::flow::{Action, Flow};
 use crate::domain::{CallId, Digest, Expressions, Failure, FlowState, StepValue, code};
-use crate::input::Columns;
+use crate::input::{Columns, Kind};
 use crate::template::Template;
 
 #[derive(Clone, Copy)]
@@ -52,7 +53,7 @@ impl<'a> RowScope<'a> {
 
     /// A hash of the columns that this step depends on. An edit to any other column leaves it
     /// unchanged.
-    pub fn identity(&self, step: usize) -> Digest {
+    fn identity(&self, step: usize) -> Digest {
         let wanted = &self.flow.steps[step].columns;
         if wanted.whole_row || self.row.starts_with('"') {
             return Digest::of(&self.row);
@@ -62,9 +63,31 @@ impl<'a> RowScope<'a> {
         Digest::of(&values.collect::<Vec<_>>())
     }
 
-    /// The identity, unless the step's requests show it themselves.
+    /// The identity, if the step reads other steps. Different rows can then lead to one request,
+    /// which cannot be seen before they run.
     pub fn hidden_identity(&self, step: usize) -> Option<Digest> {
-        self.flow.steps[step].columns.are_inherited.then(|| self.identity(step))
+        (!self.flow.steps[step].is_known_from_input()).then(|| self.identity(step))
+    }
+
+    /// For each item of a model step: a hash of what it asks, and how many earlier items ask the
+    /// same. A step without an `each` has the one item `None`.
+    pub fn requests<'i>(
+        &self,
+        step: usize,
+        kind: Option<Kind>,
+        values: &[StepValue],
+        items: impl IntoIterator<Item = Option<&'i str>>,
+    ) -> Vec<(Digest, u32)> {
+        let action = &self.flow.steps[step].action;
+        let Action::Model { prompt, .. } = action else { return Vec::new() };
+        let mut counts = HashMap::new();
+        let number = |item| {
+            let rendered = prompt.render(action.kind_for(kind), &self.of_step(step, values, item));
+            let asked = rendered.as_ref().ok().map(|it| (&it.text, prompt.system_for(it)));
+            let asked = Digest::of(&asked);
+            (asked, *counts.entry(asked).and_modify(|count| *count += 1).or_insert(0))
+        };
+        items.into_iter().map(number).collect()
     }
 
     fn columns(&self) -> Columns<'a> {

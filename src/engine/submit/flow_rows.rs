@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::repeats::Repeats;
-use crate::domain::{CallId, FlowState, Plan, StepValue, code};
+use crate::domain::{CallId, Expressions, FlowState, Plan, StepValue, code, items_of};
 use crate::engine::spec::{Action, Flow, Prompt, RowScope};
 use crate::input::Kind;
+use crate::records::CallRepeat;
 
 /// Stands in for an answer that no model has given yet.
 fn placeholder(name: &str) -> String {
@@ -35,7 +36,7 @@ pub(super) struct FlowRows<'a> {
 pub(super) struct CheckedRow {
     /// The most bytes that those calls send together.
     pub request_bytes_max: u64,
-    pub step_repeats: Vec<u32>,
+    pub call_repeats: Vec<CallRepeat>,
 }
 
 impl<'a> FlowRows<'a> {
@@ -103,15 +104,37 @@ impl<'a> FlowRows<'a> {
         for (estimate, value) in self.steps.iter_mut().zip(&state.steps) {
             estimate.undecided_rows += u64::from(*value == StepValue::Waiting);
         }
-        Ok(CheckedRow { request_bytes_max, step_repeats: self.number(&scope) })
+        Ok(CheckedRow { request_bytes_max, call_repeats: self.number(&scope, kind, &state.steps) })
     }
 
-    /// For each step, how many earlier rows look the same to that step. Empty if all are 0.
-    fn number(&mut self, scope: &RowScope) -> Vec<u32> {
+    /// Numbers the calls that repeat earlier ones. Where a step's requests are not known yet, it is
+    /// the rows that look the same to that step which are numbered, as its item 0.
+    fn number(&mut self, scope: &RowScope, kind: Kind, values: &[StepValue]) -> Vec<CallRepeat> {
         let Some(repeats) = &mut self.repeats else { return Vec::new() };
-        let number = |step| repeats.number(&(step, scope.identity(step)));
-        let numbers: Vec<u32> = (0..self.flow.steps.len()).map(number).collect();
-        if numbers.iter().any(|number| *number > 0) { numbers } else { Vec::new() }
+        let mut numbers = Vec::new();
+        for (place, step) in self.flow.steps.iter().enumerate() {
+            if values[place] == StepValue::Skipped || matches!(step.action, Action::Tool { .. }) {
+                continue;
+            }
+            if let Some(identity) = scope.hidden_identity(place) {
+                numbers.push((place as u16, 0, repeats.number(&(place, identity))));
+                continue;
+            }
+            let requests = if self.flow.graph.nodes()[place].has_each {
+                // A list that is not valid fails its row, if the step runs.
+                let items = scope.each(place, values).and_then(|list| items_of(&list));
+                let items = items.iter().flatten().map(|item| Some(item.as_str()));
+                scope.requests(place, Some(kind), values, items)
+            } else {
+                scope.requests(place, Some(kind), values, [None])
+            };
+            numbers.extend(requests.into_iter().zip(0..).map(|(request, item)| {
+                let call = (step.first_with_same_settings, step.twins, request);
+                (place as u16, item, repeats.number(&call))
+            }));
+        }
+        numbers.retain(|(.., number)| *number > 0);
+        numbers
     }
 
     fn scope_of<'r>(&self, row: &'r str) -> Result<RowScope<'r>, String>

@@ -80,6 +80,8 @@ pub(super) fn options_of(
         step_names: Vec::new(),
         fallback: request.fallback.clone(),
         moved_to: None,
+        replaced_models: BTreeMap::new(),
+        retry_max_tokens: None,
         step_models: Vec::new(),
         unbounded_param: None,
         is_price_unconfigured: false,

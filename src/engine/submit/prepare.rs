@@ -11,7 +11,7 @@ use crate::engine::spec::Prompt;
 use crate::engine::{Error, Result};
 use crate::input::{InputError, Kind, Row, Source};
 use crate::provider::MaxTokensField;
-use crate::records::{PageRow, SourceSpan};
+use crate::records::{CallRepeat, PageRow, SourceSpan};
 
 const CHUNKS_MAX: u32 = 10_000_000;
 
@@ -182,7 +182,7 @@ impl Reading<'_> {
                     line.map_or_else(|| format!("item {}", nth + 1), |line| format!("line {line}"));
                 Error::Invalid(format!("{name}, {place}: {error}"))
             };
-            let (repeat, step_repeats) = if let Some(failure) = &failure {
+            let (repeat, call_repeats) = if let Some(failure) = &failure {
                 self.hash(&failure.message);
                 (0, Vec::new())
             } else {
@@ -192,7 +192,7 @@ impl Reading<'_> {
                 }
                 self.add_call(kind, &json).map_err(misfit)?
             };
-            self.add_row(PageRow { json, repeat, failure, step_repeats })?;
+            self.add_row(PageRow { json, repeat, failure, call_repeats })?;
         }
         let positions = first..self.pages.next_index();
         Ok(SourceSpan { name, kind, frontier: positions.clone(), positions })
@@ -230,15 +230,15 @@ impl Reading<'_> {
         }
     }
 
-    /// Returns the row's [`PageRow::repeat`] and [`PageRow::step_repeats`].
-    fn add_call(&mut self, kind: Kind, json: &str) -> Result<(u32, Vec<u32>), String> {
+    /// Returns the row's [`PageRow::repeat`] and [`PageRow::call_repeats`].
+    fn add_call(&mut self, kind: Kind, json: &str) -> Result<(u32, Vec<CallRepeat>), String> {
         let Some(flow) = &mut self.flow else {
             return Ok((self.add_single_call(kind, json)?, Vec::new()));
         };
         let row = flow.add(kind, json)?;
         self.estimate.count_request(row.request_bytes_max);
         self.calls += 1;
-        Ok((self.repeats.as_mut().map_or(0, |repeats| repeats.number(&json)), row.step_repeats))
+        Ok((self.repeats.as_mut().map_or(0, |repeats| repeats.number(&json)), row.call_repeats))
     }
 
     /// Returns how many identical calls came before.

@@ -3,22 +3,22 @@
 //! A key covers everything that is sent, and where to. It also tells apart identical requests of one
 //! job, so that three samples stay three answers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::request::{Body, ModelRequest, Request, Row, ToolRequest};
 use crate::domain::{CallId, Canonical, Digest, FlowState, Reuse};
 use crate::engine::request_key::RequestKey;
-use crate::engine::spec::Action;
 
 pub(super) struct CacheKeys<'a> {
     row: &'a Row,
-    /// For each step with an `each`, and each of its items: how many earlier items ask the same.
-    item_repeats: BTreeMap<u16, Vec<u32>>,
+    /// For each step with an `each`, and each of its items: what it asks, and how many earlier items
+    /// ask the same.
+    item_requests: BTreeMap<u16, Vec<(Digest, u32)>>,
 }
 
 impl<'a> CacheKeys<'a> {
     pub fn new(row: &'a Row) -> Self {
-        Self { row, item_repeats: BTreeMap::new() }
+        Self { row, item_requests: BTreeMap::new() }
     }
 
     pub fn of(&mut self, id: CallId, request: &Request, state: &FlowState) -> Option<Digest> {
@@ -33,8 +33,7 @@ impl<'a> CacheKeys<'a> {
 
     fn of_model_call(&mut self, id: CallId, request: &ModelRequest, state: &FlowState) -> Digest {
         let (row, step) = (self.row, usize::from(id.step));
-        let repeat =
-            if row.flow().is_single() { row.input.repeat } else { row.input.step_repeat(step) };
+        let repeat = self.row_repeat(id);
         let key = RequestKey::new(&row.job.origin.tenant, request.first_choice.0, repeat);
         let prompt = match &request.body {
             Body::Passthrough { route, body } => return key.of_passthrough(*route, body),
@@ -65,24 +64,25 @@ impl<'a> CacheKeys<'a> {
             .digest()
     }
 
+    /// How many earlier rows make the same call.
+    fn row_repeat(&self, id: CallId) -> u32 {
+        let (flow, input) = (self.row.flow(), &self.row.input);
+        if flow.is_single() {
+            return input.repeat;
+        }
+        let is_numbered_by_item = flow.steps[usize::from(id.step)].is_known_from_input();
+        input.call_repeat(id.step, if is_numbered_by_item { id.item } else { 0 })
+    }
+
     fn item_repeat(&mut self, id: CallId, state: &FlowState) -> u32 {
-        let row = self.row;
-        let action = &row.flow().steps[usize::from(id.step)].action;
-        let (Action::Model { prompt, .. }, 1..) = (action, id.item) else { return 0 };
-        let number_items = || {
-            let mut counts = HashMap::new();
-            let number = |item| {
-                let variables = row.scope().of_call(CallId { item, ..id }, state);
-                let asked = Digest::of(
-                    &prompt
-                        .render(action.kind_for(row.kind), &variables)
-                        .ok()
-                        .map(|it| (it.text, it.system)),
-                );
-                *counts.entry(asked).and_modify(|count| *count += 1).or_insert(0)
-            };
-            (0..state.items(id.step.into()).len() as u16).map(number).collect()
-        };
-        self.item_repeats.entry(id.step).or_insert_with(number_items)[usize::from(id.item)]
+        if id.item == 0 {
+            return 0;
+        }
+        let (row, step) = (self.row, usize::from(id.step));
+        let requests = self.item_requests.entry(id.step).or_insert_with(|| {
+            let items = state.items(step).iter().map(|item| Some(item.as_str()));
+            row.scope().requests(step, row.kind, &state.steps, items)
+        });
+        requests[usize::from(id.item)].1
     }
 }

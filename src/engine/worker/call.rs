@@ -46,7 +46,7 @@ impl Worker {
                 Request::Model(request) => {
                     let mut attempt = self.call_model(row, request, &mut admitted).await;
                     repeated_errors::check(row, call.id.step, request, &mut attempt).await;
-                    self.fail_over(request, &mut attempt);
+                    self.fail_over(&row.job, request, &mut attempt);
                     Ending::Answered(attempt)
                 }
                 Request::Tool(request) => {

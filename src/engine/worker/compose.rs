@@ -111,15 +111,17 @@ impl<'a> Composer<'a> {
                     &variables,
                     tools,
                     turns_of(id, entries),
+                    answered_rejections(id, entries).count(),
                     earlier,
                 )?)
             }
         };
         let cache_key = self.keys.of(id, &request, state);
-        if let (Request::Model(request), Some(rejection)) =
-            (&mut request, earlier.and_then(|call| call.rejection.as_ref()))
-        {
-            request.add_correction(rejection);
+        if let Request::Model(request) = &mut request {
+            let current = earlier.and_then(|call| Some((id.turn, call.rejection.as_deref()?)));
+            for (turn, rejection) in answered_rejections(id, entries).chain(current) {
+                request.add_correction(turn, rejection);
+            }
         }
         Ok(Composed::Call(Box::new(Call { id, cache_key, may_repeat, request })))
     }
@@ -130,6 +132,7 @@ impl<'a> Composer<'a> {
         variables: &str,
         tools: &[Arc<Tool>],
         turns: Vec<Turn>,
+        earlier_corrections: usize,
         earlier: Option<&OpenCall>,
     ) -> Result<ModelRequest<'a>, Obstacle> {
         let (row, options) = (self.row, &self.row.job.options);
@@ -148,7 +151,7 @@ impl<'a> Composer<'a> {
         let targets: Vec<_> = all.iter().map(connect).filter_map(Result::ok).collect();
         let (target, provider) =
             targets.first().copied().map_or_else(|| connect(&all[0]), Ok).map_err(unusable)?;
-        let max_tokens = step.and_then(|step| step.max_tokens);
+        let max_tokens = step.and_then(|step| options.own_max_tokens(step));
         let is_bound_implied = max_tokens.is_none() && options.is_bound_implied;
         let (mut model, mut max_tokens) =
             (Cow::from(target.model), max_tokens.or(options.max_tokens));
@@ -168,7 +171,9 @@ impl<'a> Composer<'a> {
             (Body::Passthrough { route: line.route, body }, bytes.likely, bytes.most)
         } else {
             let text = prompt.render(action.kind_for(row.kind), variables).map_err(bad_input)?;
-            let conversation = conversation_bytes(&tools, &turns);
+            let correction = prompt.validator().map_or(0, |it| it.correction_bytes_max());
+            let conversation =
+                conversation_bytes(&tools, &turns) + (earlier_corrections * correction) as u64;
             let (bytes, bytes_max) = (prompt.request_bytes(&text), prompt.request_bytes_max(&text));
             (Body::Prompt(text), bytes + conversation, bytes_max + conversation)
         };
@@ -207,6 +212,16 @@ impl<'a> Composer<'a> {
 
 fn bad_input(message: String) -> Obstacle {
     Obstacle::Fail(Failure::new(code::BAD_INPUT, message))
+}
+
+/// The earlier turns in which the model answered a correction by calling tools, and what it was told.
+fn answered_rejections(
+    id: CallId,
+    entries: &BTreeMap<CallId, Entry>,
+) -> impl Iterator<Item = (u16, &str)> {
+    (0..id.turn).filter_map(move |turn| {
+        Some((turn, entries.get(&CallId { turn, ..id })?.rejection.as_deref()?))
+    })
 }
 
 /// What an agent's tools and earlier turns add to its request.

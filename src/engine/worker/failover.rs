@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Worker;
 use super::request::{ModelRequest, Row};
-use crate::domain::{Attempt, Availability, Outcome, TargetState, pick};
+use crate::domain::{Attempt, Availability, Failure, Job, Outcome, TargetState, pick};
 use crate::engine::fair::Place;
 use crate::engine::limiter::Limit;
 
@@ -44,18 +44,48 @@ impl Worker {
         }
     }
 
-    /// A blocked target pauses the job only if all the others are blocked too. Otherwise the call
-    /// is made again, as after an outage.
-    pub(super) fn fail_over(&self, request: &ModelRequest, attempt: &mut Attempt) {
-        let (Outcome::Blocked(reason), 2..) = (&attempt.outcome, request.targets.len()) else {
+    /// Has the call made again at once, if its target has refused it and another may not.
+    pub(super) fn fail_over(&self, job: &Job, request: &ModelRequest, attempt: &mut Attempt) {
+        if request.targets.len() < 2 {
             return;
-        };
+        }
+        match &mut attempt.outcome {
+            Outcome::Throttled { retry_after, .. } => {
+                retry_after.take_if(|wait| self.can_skip_wait(request, *wait));
+            }
+            Outcome::Blocked(reason) if self.can_avoid_block(job, request, reason) => {
+                attempt.outcome = Outcome::Transient {
+                    failure: reason.clone(),
+                    retry_after: None,
+                    maybe_billed: false,
+                    usage: None,
+                };
+                attempt.provider_is_up = false;
+            }
+            _ => {}
+        }
+    }
+
+    fn can_skip_wait(&self, request: &ModelRequest, wait: Duration) -> bool {
         let limits = self.limits_of_targets(request);
+        limits[request.chosen].note_retry_after(wait)
+            && states(request, &limits).iter().any(|state| state.availability == Availability::Up)
+    }
+
+    /// A job pauses only if all its targets have been found blocked since it began or was resumed:
+    /// any of them may have been mended before that.
+    fn can_avoid_block(&self, job: &Job, request: &ModelRequest, reason: &Failure) -> bool {
+        let limits = self.limits_of_targets(request);
+        let are_all_blocked = || {
+            states(request, &limits).iter().all(|state| state.availability == Availability::Blocked)
+        };
         let is_newly_blocked = limits[request.chosen].block();
-        if states(request, &limits).iter().all(|state| state.availability == Availability::Blocked)
-        {
-            // Whichever of them is mended before the resume has to be tried then.
-            return limits.iter().for_each(|limit| limit.unblock());
+        if are_all_blocked() {
+            let began = job.origin.created_at.max(job.resumed.at);
+            limits.iter().for_each(|limit| limit.forget_block_before(began));
+        }
+        if are_all_blocked() {
+            return false;
         }
         if is_newly_blocked {
             tracing::warn!(
@@ -63,13 +93,7 @@ impl Worker {
                 request.provider_name()
             );
         }
-        attempt.outcome = Outcome::Transient {
-            failure: reason.clone(),
-            retry_after: None,
-            maybe_billed: false,
-            usage: None,
-        };
-        attempt.provider_is_up = false;
+        true
     }
 
     fn limits_of_targets(&self, request: &ModelRequest) -> Vec<Arc<Limit>> {

@@ -145,6 +145,7 @@ impl<'a> Recorder<'a> {
                     cache_key: None,
                     is_reused: false,
                     provenance: None,
+                    rejection: None,
                 });
                 Ok(None)
             }
@@ -217,19 +218,26 @@ impl<'a> Recorder<'a> {
                 let cache_key = call.cache_key.filter(|_| is_reusable);
                 // The entry for a tool was written with its claim.
                 self.cache_writes.add(cache_key.filter(|_| !call.has_side_effects()));
+                let open = self.chunk().call(call.id).filter(|_| output.text().is_none());
+                let rejection = open.and_then(|open| open.rejection.clone());
                 self.add_entry(Entry {
                     call: call.id,
                     output,
                     cache_key,
                     is_reused: false,
                     provenance,
+                    rejection,
                 });
             }
             Some(Judgement::Fail { failure, text }) => {
                 self.fail_with(call.id, failure, text, provenance)
             }
             Some(Judgement::Retry) => {}
-            Some(Judgement::PauseJob(reason)) => return Some(Obstacle::PauseJob(reason)),
+            Some(Judgement::PauseJob(reason)) => {
+                let step = &self.row.flow().steps[usize::from(call.id.step)].name;
+                let step = Some(step.clone()).filter(|name| !name.is_empty());
+                return Some(Obstacle::PauseJob(Failure { step, ..reason }));
+            }
             None => return Some(Obstacle::Recheck),
         }
         None
@@ -238,13 +246,14 @@ impl<'a> Recorder<'a> {
     pub fn reuse(&mut self, call: &Call, cached: Cached) {
         self.cache_writes.add_atomically(call.cache_key);
         match cached {
-            Cached::Result { output, provenance } => {
+            Cached::Result { output, provenance, rejection } => {
                 self.add_entry(Entry {
                     call: call.id,
                     output,
                     cache_key: call.cache_key,
                     is_reused: true,
                     provenance,
+                    rejection,
                 });
             }
             Cached::UnknownOutcome => {
@@ -261,7 +270,7 @@ impl<'a> Recorder<'a> {
         let key = call.cache_key.filter(|_| call.has_side_effects())?;
         let entry =
             self.entries.values().find(|entry| entry.is_reused && entry.cache_key == Some(key))?;
-        Some(Cached::Result { output: entry.output.clone(), provenance: None })
+        Some(Cached::Result { output: entry.output.clone(), provenance: None, rejection: None })
     }
 
     /// An outage counts toward the chunk's deadline, even before its first call.

@@ -138,14 +138,15 @@ impl ModelRequest<'_> {
         self.quote.price = options.price_at(target.provider, &self.model);
     }
 
-    /// Asks the model to put right the answer that was rejected. After tool calls the request may only
+    /// Asks the model to put right the answer that was rejected in this turn. The request may only
     /// grow at its end, since a model's thinking is signed together with all that came before it.
-    pub fn add_correction(&mut self, rejection: &str) {
+    pub fn add_correction(&mut self, turn: u16, rejection: &str) {
         let (Some(validator), Body::Prompt(prompt)) = (self.prompt.validator(), &mut self.body)
         else {
             return;
         };
-        let last_result = self.turns.last_mut().and_then(|turn| turn.results.last_mut());
+        let turn_before = self.turns.iter_mut().take(turn.into()).next_back();
+        let last_result = turn_before.and_then(|turn| turn.results.last_mut());
         let last_text = last_result.map_or(&mut prompt.text, |result| &mut result.content);
         *last_text = validator.corrected(last_text, rejection);
     }

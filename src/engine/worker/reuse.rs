@@ -4,7 +4,7 @@ use futures::future::join_all;
 
 use super::Worker;
 use super::request::{Call, Row};
-use crate::domain::{Digest, Job, Output, Provenance, Reuse};
+use crate::domain::{Digest, Entry, Job, Output, Provenance, Reuse};
 use crate::engine::error::Result;
 use crate::engine::reconciler::VersionedChunk;
 use crate::ports::{Durability, Expect};
@@ -15,6 +15,7 @@ pub(super) enum Cached {
     Result {
         output: Output,
         provenance: Option<Box<Provenance>>,
+        rejection: Option<Box<str>>,
     },
     /// It called a tool that is not idempotent, and never got the result.
     UnknownOutcome,
@@ -67,12 +68,14 @@ impl Worker {
             let found = |text| Cached::Result {
                 output: Output::Answer(text),
                 provenance: chunk.provenance_for_reuse(),
+                rejection: None,
             };
             return Ok(records.fetch_text(text).await?.map(found));
         }
         let history = records.read_history(&chunk.history).await?.unwrap_or_default();
         if let Some(found) = history.into_iter().rfind(|found| found.cache_key == Some(key)) {
-            return Ok(Some(Cached::Result { output: found.output, provenance: found.provenance }));
+            let Entry { output, provenance, rejection, .. } = found;
+            return Ok(Some(Cached::Result { output, provenance, rejection }));
         }
         let is_unknown = chunk
             .calls
