@@ -136,3 +136,22 @@ fn a_budget_holds_over_parallel_calls_and_a_crash() {
         });
     }
 }
+
+/// The audit checks the size of the row's record at each write.
+#[test]
+fn the_longest_each_keeps_its_record_small_while_most_calls_fail() {
+    simulate(Config::remote(), async |world| {
+        world.flows.lock().failures = 0.8;
+        let steps = json!({"all": {"each": "range(1000)", "prompt": "{{item}} {{text}}"}});
+        let job = flow(1)
+            .with(|job| (job.steps, job.max_attempts) = (steps.as_object().cloned(), Some(100)));
+        let id = world.submit(job).await;
+        world.worker();
+        let open_calls =
+            || world.audit.lock().job(id).chunks.get(&0).map(|it| it.chunk.calls.len());
+        world.until("many calls are in backoff", || open_calls() >= Some(120)).await;
+        pass(10.0).await;
+        world.flows.lock().failures = 0.0;
+        world.succeeds(id).await;
+    });
+}

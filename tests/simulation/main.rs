@@ -6,6 +6,7 @@ mod cases;
 mod chaos;
 mod dead_letters;
 mod every_step;
+mod failover;
 mod flows;
 mod limits;
 mod memory;

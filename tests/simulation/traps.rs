@@ -27,7 +27,7 @@ async fn resume(world: &Arc<World>, id: JobId, budget_usd: Option<f64>) {
         .services
         .engine
         .jobs
-        .resume(Everyone, id, &ResumeRequest { budget_usd, provider: None })
+        .resume(Everyone, id, &ResumeRequest { budget_usd, ..Default::default() })
         .await
         .unwrap();
 }

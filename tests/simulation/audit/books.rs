@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use promptmill::domain::{Chunk, Nonce, Outcome, State, Usage, Verdict};
+use promptmill::domain::{Chunk, Money, Nonce, Outcome, State, Usage, Verdict};
 
 use super::{Audit, Call, JobHistory, promise};
-use crate::world::{PRICE, labels};
+use crate::world::labels;
 
 #[derive(Default)]
 struct Verdicts {
@@ -55,23 +55,27 @@ impl Audit {
 
 impl Verdicts {
     fn check_answer(&mut self, name: &str, chunk: &Chunk, text: Option<&str>, kept: &[&Call]) {
-        let (mut answers, mut usage) = (Vec::new(), Usage::default());
+        let (mut answers, mut usage, mut cost) = (Vec::new(), Usage::default(), Money::ZERO);
         for call in kept {
             match &call.outcome {
-                Some(Outcome::Answer { text, .. }) => answers.push(text.as_str()),
+                Some(Outcome::Answer { text, .. }) => {
+                    answers.push((text.as_str(), call.provider()))
+                }
                 Some(Outcome::Permanent { .. }) => {}
                 _ => continue,
             }
             usage += call.billed.unwrap_or_default();
+            cost += call.cost();
         }
         let is_answered =
             chunk.settlement().is_some_and(|settled| settled.verdict == Verdict::Answered);
-        let stored = Vec::from_iter(text.filter(|_| is_answered));
+        let provider = chunk.provenance().map(|call| call.provider.as_str());
+        let stored = Vec::from_iter(text.zip(provider).filter(|_| is_answered));
         promise!(self, answers == stored, "{name} paid for {answers:?}, and stored {stored:?}");
         promise!(
             self,
-            chunk.bill.usage == usage,
-            "{name} used {usage:?}, and has {:?}",
+            (chunk.bill.usage, chunk.bill.cost) == (usage, cost),
+            "{name} used {usage:?} for {cost}, and has {:?}",
             chunk.bill
         );
     }
@@ -99,10 +103,14 @@ impl Verdicts {
     fn check_totals(&mut self, history: &JobHistory) {
         let (job, counters, id) = (&history.job, &history.job.counters, history.job.id);
         let (mut succeeded, mut failed, mut usage) = (0, 0, Usage::default());
+        let mut cost = Money::ZERO;
         for index in 0..job.next {
             let chunk = history.chunks.get(&index).map(|stored| &stored.chunk);
             let generations = history.settled.range((index, 0)..=(index, u32::MAX));
-            generations.clone().for_each(|(_, (chunk, _))| usage += chunk.bill.usage);
+            for (_, (chunk, _)) in generations.clone() {
+                usage += chunk.bill.usage;
+                cost += chunk.bill.cost;
+            }
             let last = generations.last().map(|(_, (chunk, _))| chunk);
             promise!(
                 self,
@@ -123,7 +131,7 @@ impl Verdicts {
         );
         promise!(
             self,
-            (counters.usage, counters.cost) == (usage, PRICE.of(usage)),
+            (counters.usage, counters.cost) == (usage, cost),
             "{id} used {usage:?}, and counts {counters:?}"
         );
         promise!(

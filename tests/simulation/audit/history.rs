@@ -13,6 +13,9 @@ use promptmill::records::{INLINE_BYTES_MAX, Manifest, Page, decode, keys};
 use super::{Audit, promise};
 use crate::world::World;
 
+/// A quarter of what DynamoDB allows an item.
+const RECORD_BYTES_MAX: usize = 100 * 1024;
+
 pub struct JobHistory {
     pub job: Job,
     pub is_deleted: bool,
@@ -201,9 +204,11 @@ impl Audit {
         let (chunk, now): (Chunk, _) = (decode(&put.value).unwrap(), world.now());
         let (name, generation) =
             (format!("chunk {index} of {}", self.jobs[&nonce].job.id), chunk.generation);
+        // A flow's row also lists its blobs, and the last error of each call that it has begun.
+        let listed = 80 * chunk.history.segments.len() + 640 * chunk.calls.len().saturating_sub(1);
         promise!(
             self,
-            put.value.len() <= INLINE_BYTES_MAX + 1024,
+            put.value.len() <= (INLINE_BYTES_MAX + 1024 + listed).min(RECORD_BYTES_MAX),
             "the record of {name} is too large"
         );
         if let Some(Stored { chunk: old, claim, .. }) =

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use promptmill::domain::{JobId, Outcome, Timestamp, Usage};
+use promptmill::domain::{JobId, Money, Outcome, Timestamp, Usage};
 use promptmill::provider::Request;
 
 use super::{Audit, Claim, promise};
-use crate::world::PRICE;
+use crate::world::{MAIN, OTHER, OTHER_PRICE, PRICE};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -26,6 +26,15 @@ pub struct Call {
 impl Call {
     pub fn is_answered(&self) -> bool {
         matches!(self.outcome, Some(Outcome::Answer { .. }))
+    }
+
+    pub fn provider(&self) -> &'static str {
+        if self.is_to_main { MAIN } else { OTHER }
+    }
+
+    pub fn cost(&self) -> Money {
+        let price = if self.is_to_main { PRICE } else { OTHER_PRICE };
+        price.of(self.billed.unwrap_or_default())
     }
 
     pub fn is_refused(&self) -> bool {
@@ -97,7 +106,7 @@ impl Audit {
         if let Some(claim) = call.claim {
             self.in_flight.push(number);
             self.check_concurrency(claim);
-            self.check_budgets(claim, billed.unwrap_or_default());
+            self.check_budgets(claim, self.calls[number].cost());
         }
     }
 
@@ -123,15 +132,15 @@ impl Audit {
         );
     }
 
-    fn check_budgets(&mut self, claim: usize, usage: Usage) {
+    fn check_budgets(&mut self, claim: usize, cost: Money) {
         let history = self.jobs.get_mut(&self.claims[claim].nonce).unwrap();
         let (job, tenant) = (&history.job, &history.job.origin.tenant);
-        history.billed += PRICE.of(usage);
+        history.billed += cost;
         let is_within = job.options.budget.is_none_or(|budget| history.billed <= budget);
         promise!(self, is_within, "{} was billed {}, over its budget", job.id, history.billed);
 
         let billed = self.billed_to_tenant.entry(tenant.clone()).or_default();
-        *billed += PRICE.of(usage);
+        *billed += cost;
         let budget = self.policies.get(tenant).and_then(|policy| policy.budget);
         promise!(
             self,

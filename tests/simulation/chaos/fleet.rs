@@ -44,13 +44,15 @@ impl Fleet {
         self.hire();
         let world = self.world.clone();
         let (victim, duration) = (world.pick(&self.workers), secs(world.within(1..30)));
-        match world.within(0..12) {
+        let provider = world.pick(&[&world.main, &world.main, &world.other]);
+        match world.within(0..14) {
             0..2 => victim.crash(),
             2..4 => victim.crash_at_step(world.within(0..100)),
             4..7 => victim.freeze(duration),
             7 => victim.stop(),
             8 if self.trouble_left().is_zero() => world.take_store_down(duration),
-            9 => world.main.lock().down_until = world.now() + duration / 2,
+            9..11 => provider.lock().down_until = world.now() + duration / 2,
+            11 => provider.lock().blocked_until = world.now() + duration / 2,
             _ => return,
         }
         self.troubled_until = self.troubled_until.max(world.now() + duration);

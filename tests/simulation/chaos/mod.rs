@@ -49,10 +49,11 @@ fn brew_faults(world: &World) {
     (faults.lost_messages, faults.duplicate_messages) = (some(0.05), some(0.3));
     faults.late_messages = some(0.5);
     faults.due_lag = secs(world.pick(&[0, 2, 10]));
-    let mut model = world.main.lock();
-    model.latency = world.pick(&[1..20, 100..1500, 500..6000]);
-    model.failures = some(0.05);
-    model.bills_the_most = true;
+    for mut model in [world.main.lock(), world.other.lock()] {
+        model.latency = world.pick(&[1..20, 100..1500, 500..6000]);
+        model.failures = some(0.05);
+        model.bills_the_most = true;
+    }
 }
 
 async fn story(world: &Arc<World>) {
@@ -74,6 +75,7 @@ async fn story(world: &Arc<World>) {
     }
     *world.faults.lock() = Faults::default();
     world.main.lock().failures = 0.0;
+    world.other.lock().failures = 0.0;
     fleet.add_a_sound_worker();
     // Freezes and outages run out.
     pass(fleet.trouble_left().as_secs_f64()).await;
@@ -101,7 +103,7 @@ async fn see_all_jobs_end(world: &Arc<World>) {
     loop {
         world.until("every job ends", || have_ended() || paused().is_some()).await;
         if let Some(id) = paused() {
-            let request = ResumeRequest { budget_usd: Some(plenty), provider: None };
+            let request = ResumeRequest { budget_usd: Some(plenty), ..Default::default() };
             // It may have met its deadline meanwhile.
             operator.engine.jobs.resume(Scope::Everyone, id, &request).await.ok();
         } else if are_queues_empty(world).await && have_ended() {

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::reader::Reader;
-use crate::world::{Process, Submission, World, rows, secs};
+use crate::world::{MAIN, OTHER, POOL, Process, Submission, World, rows, secs};
 
 /// A tenant with a budget, and one without.
 pub const CAPPED: &str = "capped";
@@ -102,6 +102,12 @@ fn new_job(world: &World, name: &str) -> Submission {
     let quirk =
         world.pick(&["", "", " doomed", " cursed", " wordy", &" long".repeat(400)]).to_owned();
     job.rows.iter_mut().filter(|_| world.chance(0.25)).for_each(|row| row.push_str(&quirk));
+    job = match world.within(0..8) {
+        0..2 => job.falling_back_to(OTHER),
+        2 => job.with(|request| request.provider = Some(OTHER.into())).falling_back_to(MAIN),
+        3..5 => job.with(|request| request.provider = Some(POOL.into())),
+        _ => job,
+    };
     let from_now = |most| (world.now() + secs(world.within(1..most))).into();
     job.at_once(world.pick(&[1, 3, 8, 64])).with(|request| {
         request.queue = Some(world.pick(&QUEUES).into());
@@ -124,7 +130,11 @@ async fn steer(world: &World, client: &Process, id: JobId) {
         0 => drop(services.engine.jobs.cancel(all, id).await),
         1 => drop(services.engine.jobs.delete(all, id).await),
         2..5 => drop(services.engine.jobs.pause(all, id).await),
-        5..9 => drop(services.engine.jobs.resume(all, id, &ResumeRequest::default()).await),
+        5..9 => {
+            let provider = world.chance(0.2).then(|| world.pick(&[MAIN, OTHER, POOL]).into());
+            let request = ResumeRequest { provider, ..Default::default() };
+            drop(services.engine.jobs.resume(all, id, &request).await);
+        }
         9..12 => {
             let request = RetryRequest {
                 max_tokens: world.chance(0.3).then(|| world.within(10..200) as u32),

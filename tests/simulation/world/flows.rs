@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use promptmill::domain::{
-    Money, Outcome, Part, ToolCall, ToolOutcome, Usage, code, tokens_at_most,
+    Failure, Money, Outcome, Part, ToolCall, ToolOutcome, Usage, code, tokens_at_most,
 };
 use promptmill::provider::{Provider, Reply, Request};
 use promptmill::tools::{self, Tool, ToolBackend, ToolDefinition, ToolLimits, Toolbox};
 
 use super::link::Link;
-use super::{PRICE, failure, server_error};
+use super::{PRICE, failure};
 
 pub const AGENT: &str = "agent";
 
@@ -64,7 +64,14 @@ impl Provider for Agent {
         );
         link.world.flows.lock().billed += PRICE.of(usage);
         if Self::work(link).await {
-            return server_error(true).into();
+            let failure = Failure::new(code::SERVER_ERROR, "as long as can be ".repeat(100));
+            return Outcome::Transient {
+                failure,
+                retry_after: None,
+                maybe_billed: true,
+                usage: None,
+            }
+            .into();
         }
         *link
             .world

@@ -29,7 +29,7 @@ pub use self::faults::Faults;
 pub use self::flows::AGENT;
 use self::flows::FlowLedger;
 pub use self::model::{Model, failure, labels, rejected, server_error, throttled};
-pub use self::process::{OTHER, Process, Submission, rows};
+pub use self::process::{MAIN, OTHER, POOL, Process, Submission, rows};
 pub use self::provider_limits::{RateLimit, RetryAfter, ServerSlots};
 pub use self::run::{Report, attempt, simulate, variable};
 use crate::audit::{Audit, Call};
@@ -37,6 +37,9 @@ use crate::memory::{MemoryBlobs, MemoryQueue, MemoryStore};
 
 /// A dollar for a thousand tokens, so that budgets are easy to read.
 pub const PRICE: Price = Price::new(1000.0, 1000.0);
+
+/// The other provider costs more, so that a call that is billed at the wrong price is found.
+pub const OTHER_PRICE: Price = Price::new(2000.0, 2000.0);
 
 pub fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

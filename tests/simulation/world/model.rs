@@ -43,6 +43,8 @@ pub struct Model {
     /// Whether each call costs all that it could, which leaves a budget no slack.
     pub bills_the_most: bool,
     pub down_until: Timestamp,
+    /// Until then, it refuses its key.
+    pub blocked_until: Timestamp,
     pub limit: Option<RateLimit>,
     pub script: Script,
     bucket: Bucket,
@@ -60,6 +62,7 @@ impl Default for Model {
             failures: 0.0,
             bills_the_most: false,
             down_until: Timestamp(0),
+            blocked_until: Timestamp(0),
             limit: None,
             script: Box::new(|_| None),
             bucket: Bucket::default(),
@@ -133,6 +136,9 @@ impl Model {
         let (prompt, usage) = (request.prompt, self.usage(request));
         if world.now() < self.down_until {
             return server_error(false);
+        }
+        if world.now() < self.blocked_until {
+            return Outcome::Blocked(failure(code::BAD_KEY));
         }
         if let Some(outcome) = (self.script)(prompt).or_else(|| self.refusal(request, world.now()))
         {

@@ -17,11 +17,13 @@ use tokio_util::sync::CancellationToken;
 use super::flows::{AGENT, Agent, toolbox};
 use super::link::Link;
 use super::model::Connection;
-use super::{PRICE, World};
+use super::{OTHER_PRICE, PRICE, World};
 
 /// The names of the two providers.
-const MAIN: &str = "main";
+pub const MAIN: &str = "main";
 pub const OTHER: &str = "other";
+/// Has both as its members.
+pub const POOL: &str = "pool";
 const MODEL: &str = "model";
 
 #[derive(Clone)]
@@ -58,6 +60,10 @@ impl Submission {
         self
     }
 
+    pub fn falling_back_to(self, provider: &str) -> Self {
+        self.with(|request| request.fallback.push(provider.parse().unwrap()))
+    }
+
     pub fn at_once(self, concurrency: u32) -> Self {
         self.with(|request| request.concurrency = Some(concurrency))
     }
@@ -69,7 +75,7 @@ impl World {
         let (world, stop) = (self.clone(), CancellationToken::new());
         let link = Arc::new(Link { world, number, stop, life: Mutex::default() });
         let setup = Setup {
-            upstreams: [MAIN, OTHER, AGENT]
+            upstreams: [MAIN, OTHER, POOL, AGENT]
                 .map(|name| (name.to_owned(), upstream(&link, name)))
                 .into(),
             tools: toolbox(&link),
@@ -163,7 +169,10 @@ fn upstream(link: &Arc<Link>, name: &str) -> Arc<Upstream> {
         _ => Arc::new(Connection { link: link.clone(), is_main: name == MAIN }),
     };
     let mut upstream = Upstream::new(name, move || Ok(connection.clone()));
-    upstream.prices.insert(MODEL.into(), PRICE);
+    upstream.prices.insert(MODEL.into(), if name == OTHER { OTHER_PRICE } else { PRICE });
+    if name == POOL {
+        upstream.pool = vec![MAIN.into(), OTHER.into()];
+    }
     if name == MAIN {
         upstream.rates = link.world.config.rates;
         upstream.max_concurrency = link.world.config.max_concurrency;
