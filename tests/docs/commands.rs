@@ -1,12 +1,13 @@
 //! Every command in a block succeeds, and does what its page says.
 
 use crate::page::{Page, Step};
+use crate::recipes;
 use crate::session::follow;
 
 /// For each page with commands to run: a script that checks their effects, and words that they print.
 macro_rules! pages {
     ($($test:ident: $path:literal, then $then:literal, prints $words:expr;)+) => {
-        const FOLLOWED: &[&str] = &[$($path),+];
+        const FOLLOWED: &[&str] = &[recipes::PATH, $($path),+];
 
         $(#[test]
         fn $test() {
@@ -20,8 +21,8 @@ macro_rules! pages {
 
 pages! {
     the_readme_holds: "README.md",
-        then "curl localhost:8700/; cat labelled.csv",
-        prints ["An answer.", "<html", "lamp,Broke at once,positive"];
+        then "curl localhost:8700/; cat labelled.csv replies.csv",
+        prints ["<html", "lamp,Broke at once,positive", "product,comment,mood,reply,output"];
     the_command_line_holds: "docs/cli.md",
         then "wc -l answers.jsonl",
         prints ["An answer.", r#""source":"stdin""#, "deleted job_", "dead letters purged", "2 answers.jsonl"];
@@ -80,4 +81,13 @@ fn a_wrong_command_fails_its_page_unless_its_block_is_marked() {
     follow(&page("promptmill serve\ncurl localhost:8700/no-such-route"), "").exits(22);
     follow(&page("benches/race/run unlisted"), "").exits(127);
     assert!(page("# Needs AWS").steps().is_empty());
+}
+
+#[test]
+#[should_panic(expected = "no `2 … rows`")]
+fn output_that_is_not_printed_fails_its_page() {
+    follow(
+        &Page::of("a page", "```sh\necho 1 of 2 rows\n```\n```text\n1 … rows\n2 … rows\n```"),
+        "",
+    );
 }

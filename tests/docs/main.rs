@@ -4,6 +4,11 @@ mod commands;
 mod library;
 mod mentions;
 mod page;
+#[path = "../input/pdf_builder.rs"]
+pub mod pdf_builder;
+mod recipes;
+#[path = "../answers/scripted.rs"]
+pub mod scripted;
 mod session;
 #[path = "../support/mod.rs"]
 pub mod support;

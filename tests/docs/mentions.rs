@@ -37,6 +37,27 @@ fn files_in_the_prose_exist() {
 }
 
 #[test]
+fn links_lead_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    for page in Page::all() {
+        for link in page.links().filter(|link| !link.contains("://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let here = Path::new(&page.path);
+            let target = if file.is_empty() { here.into() } else { here.with_file_name(file) };
+            assert!(Path::new(ROOT).join(&target).exists(), "{} links to {link}", page.path);
+            if !heading.is_empty() {
+                let target = Page::read(target.to_str().unwrap());
+                let is_there = target.headings("#").any(|it| anchor(it) == heading);
+                assert!(is_there, "{} links to {link}", page.path);
+            }
+        }
+    }
+}
+
+#[test]
 fn every_toml_block_loads_as_settings() {
     let (rig, pages) = (Rig::embedded(), Page::all());
     let blocks: Vec<_> =

@@ -7,7 +7,7 @@ use crate::{ROOT, unrun};
 const MARKS: [&str; 2] = ["# Needs AWS\n", "# Needs Docker\n"];
 
 /// Output, diagrams and templates.
-const NOT_COMMANDS: [&str; 3] = ["", "json", "jinja"];
+const NOT_COMMANDS: [&str; 4] = ["", "text", "json", "jinja"];
 
 pub struct Page {
     /// From the project's root.
@@ -41,9 +41,36 @@ impl Page {
         self.text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
     }
 
+    /// The lines of the `text` blocks, which show what the commands print.
+    pub fn output(&self) -> impl Iterator<Item = &str> {
+        self.blocks().filter(|(language, _)| *language == "text").flat_map(|(_, text)| text.lines())
+    }
+
+    fn prose(&self) -> impl Iterator<Item = &str> {
+        self.text.split("```").step_by(2)
+    }
+
+    /// The headings that start with `marker`, without it.
+    pub fn headings<'a>(&'a self, marker: &'a str) -> impl Iterator<Item = &'a str> {
+        self.prose().flat_map(str::lines).filter_map(move |line| line.strip_prefix(marker))
+    }
+
+    /// The part under a second-level heading, as a page of its own.
+    pub fn section(&self, heading: &str) -> Self {
+        let (_, rest) = self.text.split_once(&format!("\n## {heading}\n")).unwrap();
+        Self::of(&self.path, rest.split("\n## ").next().unwrap())
+    }
+
+    /// Where the links lead.
+    pub fn links(&self) -> impl Iterator<Item = &str> {
+        self.prose()
+            .flat_map(|prose| prose.split("](").skip(1))
+            .filter_map(|it| it.split(')').next())
+    }
+
     /// What stands in backticks outside the blocks.
     pub fn spans(&self) -> impl Iterator<Item = &str> {
-        self.text.split("```").step_by(2).flat_map(|prose| prose.split('`').skip(1).step_by(2))
+        self.prose().flat_map(|prose| prose.split('`').skip(1).step_by(2))
     }
 
     /// What a reader would run, but for the marked blocks and the list of what no test can run.

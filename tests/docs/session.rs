@@ -19,7 +19,12 @@ set -x"#;
 
 /// `then` is a script that checks, in the same shell, what the steps have left behind.
 pub fn follow(page: &Page, then: &str) -> Finished {
-    let (mut rig, address) = (furnished_rig(), free_address());
+    follow_in(furnished_rig(), page, then)
+}
+
+/// Also checks that each line of output that the page shows is printed.
+pub fn follow_in(mut rig: Rig, page: &Page, then: &str) -> Finished {
+    let address = free_address();
     rig.set("PROMPTMILL_LISTEN", &address);
     rig.set("promptmill", &rig.binary.clone());
     let steps: Vec<_> = page.steps().into_iter().map(line_for).collect();
@@ -31,7 +36,19 @@ pub fn follow(page: &Page, then: &str) -> Finished {
         assert!(url.starts_with("127.0.0.1:"), "{} would leave this machine: {url}", page.path);
     }
     // Should it hang, `timeout` ends the servers along with the shell.
-    rig.spawn(rig.program("timeout").args(["80", "bash", "-c", &script])).wait()
+    let finished = rig.spawn(rig.program("timeout").args(["80", "bash", "-c", &script])).wait();
+    let printed = format!("{}\n{}", finished.stdout, finished.stderr).replace('\u{feff}', "");
+    for shown in page.output() {
+        assert!(printed.lines().any(|line| matches(shown, line)), "no `{shown}` in:\n{printed}");
+    }
+    finished
+}
+
+/// A `…` in the pattern stands for any text.
+fn matches(pattern: &str, line: &str) -> bool {
+    let Some((start, more)) = pattern.split_once('…') else { return pattern == line };
+    let Some(rest) = line.strip_prefix(start) else { return false };
+    (0..=rest.len()).filter_map(|at| rest.get(at..)).any(|end| matches(more, end))
 }
 
 fn line_for(step: Step) -> String {
@@ -55,7 +72,7 @@ fn line_for(step: Step) -> String {
     }
 }
 
-fn furnished_rig() -> Rig {
+pub fn furnished_rig() -> Rig {
     let rig = Rig::embedded();
     rig.provider.mood().answer = Some(answer);
     rig.write(".curlrc", "fail-with-body\nsilent\nshow-error\n");

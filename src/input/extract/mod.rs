@@ -1,7 +1,7 @@
 //! The text of PDF, DOCX and HTML documents, as their reader sees it.
 //!
 //! Libraries parse each format. The code here corrects what they would drop or run together, and
-//! writes all three in one notation, which `docs/inputs.md` describes.
+//! writes all three in one notation, which `docs/documents.md` describes.
 
 mod docx;
 mod extracted;
