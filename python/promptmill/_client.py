@@ -47,7 +47,7 @@ class Client:
     def run(
         self, inputs: Inputs, /, *, dry_run: bool = False, **options: Unpack[Options]
     ) -> Results | dict[str, Any]:
-        """Runs a job to its end. After an interruption, the same call goes on where it was.
+        """Runs a job to its end. After an interruption, repeat the call to resume the job.
 
         A string is a row, and a `Path` is a file or a folder. A row that fails raises nothing.
         A `dry_run` calls nothing, and returns estimates such as `chunks` and `cost_usd`.

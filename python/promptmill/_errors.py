@@ -31,7 +31,7 @@ class InputError(Error, ValueError):
 
 
 class Paused(Error):
-    """The job has paused, as on reaching its budget. The same call again resumes it."""
+    """The job has paused, for example on reaching its budget. Repeat the call to resume it."""
 
     def __init__(self, message: str, code: str, results: Results) -> None:
         super().__init__(message)
@@ -53,23 +53,21 @@ class InputWarning(UserWarning):
 
 
 def with_keywords(message: str) -> str:
-    """Rewrites a message of the command line's, so that `--max-tokens` reads `max_tokens`."""
+    """Rewrites an error that the program has printed, so that `--max-tokens` reads `max_tokens`.
+
+    The messages in jobs and results need no rewriting, since they name no flags.
+    """
 
     def keyword(flag: re.Match[str]) -> str:
         if not flag[1]:
             return flag[0]
-        name, value = flag[1].replace("-", "_"), flag[2]
-        if name in _SWITCHES:
-            return f"{name}=True" + (f" {value}" if value else "")
-        name = KEYWORDS.get(name, name)
-        if not value:
-            return f"`{name}`"
-        return f"{name}=({value.replace(',', ', ')})" if "," in value else f"{name}={value}"
+        name = flag[1].replace("-", "_")
+        return f"{name}=True" if name in _SWITCHES else f"`{KEYWORDS.get(name, name)}`"
 
     message = re.sub(r"'(--[a-z-]+) <[A-Z_]+>'", r"\1", message)
     # A whole command, which the user is to type as it is, matches first and is left alone.
-    flags = r"`promptmill [^`]*`|(?<![\w`'\"-])--([a-z][a-z-]*)(?: ([A-Z]+(?:,[A-Z]+)*)\b)?"
-    return re.sub(flags, keyword, message).replace("same command", "same call")
+    flags = r"`promptmill [^`]*`|(?<![\w`'\"-])--([a-z][a-z-]*)"
+    return re.sub(flags, keyword, message).replace("the command resumes", "the call resumes")
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -73,7 +73,7 @@ def error_of(status: int, log: bytes) -> Error:
     if not found:
         return Error(
             f"promptmill ended unexpectedly, with status {status}; "
-            f"the same call again resumes the job\n{text}".strip()
+            f"repeating the call resumes the job\n{text}".strip()
         )
     message = with_keywords(message.partition("\n\nFor more information")[0])
     return InputError(message) if status == _EXIT_USAGE else Error(message)

@@ -6,8 +6,6 @@ import sys
 import time
 from typing import Any
 
-from ._errors import with_keywords
-
 _SECONDS_BETWEEN_DRAWS = 0.1
 _BAR_CHARS = 24
 
@@ -53,7 +51,7 @@ class Bar:
             parts.append(", ".join(f"{step['name']} {step['succeeded']:,}" for step in steps))
         if job["waiting_on"]:
             state = "paused" if job["state"] == "paused" else "waiting"
-            parts.append(f"{state}: {with_keywords(job['waiting_on']['message'])}")
+            parts.append(f"{state}: {job['waiting_on']['message']}")
         draw = self._draw_in_cell if _is_notebook() else self._draw_on_terminal
         draw(done / max(total, 1), "  ".join(parts))
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from . import _frames, _table
-from ._errors import with_keywords
 from ._json import encode
 
 if TYPE_CHECKING:
@@ -108,7 +107,7 @@ class Result:
             return None
         output = self.output or ""
         traceback = output if "Traceback (most recent call last)" in output else None
-        return Failure(error["code"], with_keywords(error["message"]), error.get("step"), traceback)
+        return Failure(error["code"], error["message"], error.get("step"), traceback)
 
     @property
     def usage(self) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _progress
 from ._child import Child, Message
-from ._errors import FailedRowsWarning, InputError, InputWarning, Paused, warn, with_keywords
+from ._errors import FailedRowsWarning, InputError, InputWarning, Paused, warn
 from ._inputs import Input
 from ._json import encode, utf8
 from ._request import Request
@@ -121,10 +121,10 @@ class Session:
         if job["state"] == "paused":
             reason = job["waiting_on"] or job["error"]
             done = f"{job['progress']['succeeded']:,} of {job['progress']['chunks']:,} rows"
-            change = ", with a larger `budget_usd`," if reason["code"] == "budget" else ""
+            change = " with a larger `budget_usd`" if reason["code"] == "budget" else ""
             message = (
-                f"paused with {done} done: {with_keywords(reason['message'])}. "
-                f"The same call again{change} resumes the job"
+                f"paused with {done} done: {reason['message']}. "
+                f"Repeating the call{change} resumes the job"
             )
             raise Paused(message, reason["code"], results)
         self._count_failures(results.failed)
@@ -207,7 +207,7 @@ class Session:
         for warning in job.get("warnings") or ():
             if warning not in self._warned:
                 self._warned.add(warning)
-                warn(with_keywords(warning), InputWarning)
+                warn(warning, InputWarning)
 
     def _count_failures(self, failed: list[Result]) -> None:
         self._failures += len(failed)
@@ -221,4 +221,4 @@ class Session:
         if failures:
             example = f", such as row {first.index}: {first.error}" if first else ""
             return f"{failures:,} of {job['progress']['chunks']:,} rows failed{example}"
-        return with_keywords(job["error"]["message"]) if job["error"] else None
+        return job["error"]["message"] if job["error"] else None

@@ -19,9 +19,9 @@ const EXAMPLES: &str = "\
 Examples:
   promptmill run report.md --model gpt-4o-mini
   promptmill run reports/ --reduce 'Merge these summaries: {{text}}'
-  promptmill run reviews.jsonl --prompt 'Classify: {{comment}}' -o labels.jsonl
+  promptmill run reviews.csv --prompt 'Classify: {{comment}}' --choices good,bad -o labelled.csv
 
-Exit status: 0 all succeeded, 1 some chunk failed, 2 bad usage or input, 3 paused, 130 interrupted.";
+Exit status: 0 all succeeded, 1 some row failed, 2 bad usage or input, 3 paused, 130 interrupted.";
 
 /// A durable job queue for LLM work.
 #[derive(Parser)]
@@ -45,7 +45,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Submit a job, work on it and print its results; the same command again resumes it
+    /// Submit a job, work on it and print its results; repeat the command to resume it
     #[command(after_help = EXAMPLES)]
     Run(RunArgs),
     /// Store a job for workers, and print its id
@@ -62,7 +62,7 @@ pub enum Command {
     Worker {
         #[command(flatten)]
         worker: WorkerArgs,
-        /// Serve /metrics here
+        /// Serve Prometheus metrics at this address
         #[arg(long, value_name = "HOST:PORT", value_parser = super::listen::address)]
         metrics_listen: Option<SocketAddr>,
     },
@@ -80,16 +80,16 @@ pub enum Command {
         /// The row's position, from 0
         index: u32,
     },
-    /// Stop a job for good, and keep the answers that it has
+    /// End a job for good, and keep its answers
     Cancel { id: JobId },
-    /// Start no more of a job's calls
+    /// Pause a job; calls in flight finish
     Pause { id: JobId },
-    /// Let workers go on with a paused job
+    /// Continue a paused job; a worker must be running
     #[command(
         after_help = "Examples:\n  promptmill resume ID --budget 20\n  promptmill resume --all --reason insufficient_quota"
     )]
     Resume(ResumeArgs),
-    /// Run a job's failed chunks again
+    /// Run a job's failed rows again; a worker must be running
     Retry {
         id: JobId,
         /// Use this model from now on; in a flow, in place of the one that has failed
@@ -98,27 +98,27 @@ pub enum Command {
         /// Move the rest of the job to this provider
         #[arg(long)]
         provider: Option<String>,
-        /// Allow answers this long from now on
+        /// Use this limit on an answer's tokens from now on
         #[arg(long, value_name = "N")]
         max_tokens: Option<u32>,
     },
     /// Remove a job with its input and its answers
     Delete { id: JobId },
-    /// Look at, replay or drop the chunks that failed for good
+    /// List, rerun or drop dead letters: the rows that failed for good
     #[command(
         subcommand,
         after_help = "Example:\n  promptmill dlq redrive --code timeout --since 2h --dry-run"
     )]
     Dlq(DlqCommand),
-    /// Make, list and revoke the API keys of the HTTP service
+    /// Create, list and revoke the API keys of the HTTP service
     #[command(subcommand)]
     Keys(KeysCommand),
     /// Limit what a tenant may do
     #[command(subcommand)]
     Tenants(TenantsCommand),
-    /// Create the AWS table, queues and bucket, where no stack was deployed
+    /// Create the AWS table, queues and bucket, for use without Lambda
     Init,
-    /// Try the back end and, with one token each, the default and the configured providers
+    /// Check the storage, the providers and the tools
     Doctor,
     /// Print a shell's completions
     #[command(after_help = "Example:\n  source <(promptmill completions bash)")]
@@ -147,7 +147,7 @@ pub struct JobsArgs {
     /// How many to show
     #[arg(long, value_name = "N", default_value_t = 50)]
     pub limit: usize,
-    /// Go on from where an earlier listing ended
+    /// Continue from where an earlier listing ended
     #[arg(long, value_name = "CURSOR")]
     pub after: Option<String>,
 }
@@ -158,7 +158,7 @@ pub struct ResultsArgs {
     /// Wait for the rest, until the job ends or pauses
     #[arg(long)]
     pub follow: bool,
-    /// For a job that reduces: each chunk's answer, instead of each file's summary
+    /// For a job with --reduce: print the answers before they were merged
     #[arg(long)]
     pub chunks: bool,
     #[command(flatten)]
@@ -169,13 +169,13 @@ pub struct ResultsArgs {
 pub struct ResumeArgs {
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     pub id: Option<JobId>,
-    /// Every job that is paused for --reason
+    /// Resume every job that is paused for --reason
     #[arg(long, requires = "reason")]
     pub all: bool,
     /// The code that the jobs are paused with, such as insufficient_quota
     #[arg(long, value_name = "CODE", requires = "all")]
     pub reason: Option<String>,
-    /// A new budget, what has been spent included
+    /// A new total budget, including what has been spent
     #[arg(long, value_name = "USD")]
     pub budget: Option<f64>,
     /// Move the rest of the job to this provider

@@ -12,13 +12,13 @@ use crate::service::{DeadLetterAction, DeadLetterFilter, DeadLetterGroup, DeadLe
 pub enum DlqCommand {
     /// Count dead letters by cause, tenant and age
     List(FilterArgs),
-    /// Run their chunks again
+    /// Run the dead letters' rows again
     Redrive(FilterArgs),
-    /// Drop them; their chunks stay failed, and `retry` still runs those
+    /// Drop dead letters; their rows stay failed, and `retry` can still run them
     Purge {
         #[command(flatten)]
         filter: FilterArgs,
-        /// Confirm
+        /// Confirm the purge
         #[arg(long, required_unless_present = "dry_run")]
         yes: bool,
     },
@@ -35,7 +35,7 @@ pub struct FilterArgs {
     /// Only this tenant's
     #[arg(long)]
     tenant: Option<String>,
-    /// Only those since a time, such as 2030-01-31T22:00:00Z, or of the last 2h
+    /// Only those newer than a time or an age, such as 2030-01-31T22:00:00Z or 2h
     #[arg(long, value_name = "TIME", value_parser = since)]
     since: Option<jiff::Timestamp>,
     /// At most this many

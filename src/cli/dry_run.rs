@@ -41,8 +41,9 @@ fn describe(forecast: &Forecast, reduces: bool) -> String {
         (!forecast.steps.is_empty()).then_some("what reuse would save"),
     ];
     let not_counted: Vec<_> = not_counted.into_iter().flatten().collect();
+    let unit = if forecast.is_table { "rows" } else { "chunks" };
     let figures = fields([
-        ("chunks", Some(HumanCount(forecast.chunks.into()).to_string())),
+        (unit, Some(HumanCount(forecast.chunks.into()).to_string())),
         ("reused", reused),
         ("input tokens", Some(format!("about {}", HumanCount(forecast.input_tokens)))),
         (
@@ -51,7 +52,12 @@ fn describe(forecast: &Forecast, reduces: bool) -> String {
         ),
         ("price", forecast.price.map(|price| price.to_string())),
         ("cost", cost.or(Some("unknown; give --price IN,OUT".into()))),
-        ("time", Some(format!("about {time}, at {tokens_per_second} tokens a second and call"))),
+        (
+            "time",
+            Some(format!(
+                "about {time}, if each call generates {tokens_per_second} tokens a second"
+            )),
+        ),
         ("not counted", Some(not_counted.join(", and ")).filter(|text| !text.is_empty())),
     ]);
     if forecast.steps.is_empty() {

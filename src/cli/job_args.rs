@@ -10,9 +10,9 @@ use crate::domain::{Fallback, Price};
 use crate::engine::JobRequest;
 use crate::input::{has_header, read_text_file};
 
-const MODEL: &str = "What to ask";
-const PACE: &str = "Pace and patience";
-const MONEY: &str = "Money";
+const MODEL: &str = "Prompt and model";
+const SPEED: &str = "Speed, retries and scheduling";
+const COST: &str = "Cost";
 
 #[derive(Args, Clone)]
 pub struct JobArgs {
@@ -22,18 +22,18 @@ pub struct JobArgs {
     /// The most characters in a document's chunk [default: 4000]
     #[arg(long, value_name = "CHARS")]
     chunk_size: Option<usize>,
-    /// Use only the first rows, as a trial
+    /// Run only this many rows, as a trial
     #[arg(long, value_name = "ROWS")]
     limit: Option<u32>,
     /// The encoding of text without a byte-order mark [default: utf-8]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-    /// Give a file that cannot be opened a failed result, and use the readable pages of a PDF that
-    /// is mostly a scan, instead of refusing the job
+    /// Run the job even if some files or scanned pages cannot be read; such a file gets a failed
+    /// result
     #[arg(long)]
     skip_unreadable: bool,
 
-    /// With {{text}} for a document's chunk, or {{column}} for a table's
+    /// The prompt; use {{column}} for a table's cell, or {{text}} for a document's chunk
     #[arg(long, value_name = "TEMPLATE", value_parser = prompt, allow_hyphen_values = true, help_heading = MODEL)]
     prompt: Option<String>,
     /// Read --prompt from this file
@@ -51,19 +51,19 @@ pub struct JobArgs {
     /// Merge each file's answers, given as {{text}}, into one
     #[arg(long, value_name = "TEMPLATE", value_parser = reduce, allow_hyphen_values = true, help_heading = MODEL)]
     reduce: Option<String>,
-    /// [default: PROMPTMILL_MODEL]
+    /// The model's name at the provider [default: PROMPTMILL_MODEL]
     #[arg(long, help_heading = MODEL)]
     model: Option<String>,
     /// openai, anthropic, bedrock, ollama, or one from promptmill.toml [default: openai]
     #[arg(long, help_heading = MODEL)]
     provider: Option<String>,
-    /// Where calls go while the first choice is down or blocked; may be repeated
+    /// Send calls here while --provider is unavailable; may be repeated
     #[arg(long, value_name = "PROVIDER[:MODEL]", help_heading = MODEL)]
     fallback: Vec<Fallback>,
-    /// The longest answer
+    /// The most tokens in an answer
     #[arg(long, value_name = "N", help_heading = MODEL)]
     max_tokens: Option<u32>,
-    /// A further field of each request, such as temperature=0; may be repeated
+    /// An extra field for each request, such as temperature=0; may be repeated
     #[arg(long = "param", value_name = "KEY=VALUE", value_parser = param, help_heading = MODEL)]
     params: Vec<(String, Value)>,
     /// Each answer must be JSON that fits this JSON Schema
@@ -76,48 +76,48 @@ pub struct JobArgs {
     #[arg(long, help_heading = MODEL)]
     allow_truncated: bool,
 
-    /// The most calls at once [default: from 64, as many as the provider can take]
-    #[arg(long, value_name = "N", help_heading = PACE)]
+    /// The most calls at once [default: 64, then adapts to the provider]
+    #[arg(long, value_name = "N", help_heading = SPEED)]
     concurrency: Option<u32>,
     /// Requests a minute [default: learnt from the provider]
-    #[arg(long, value_name = "N", help_heading = PACE)]
+    #[arg(long, value_name = "N", help_heading = SPEED)]
     rpm: Option<u64>,
     /// Tokens a minute [default: learnt from the provider]
-    #[arg(long, value_name = "N", help_heading = PACE)]
+    #[arg(long, value_name = "N", help_heading = SPEED)]
     tpm: Option<u64>,
-    /// For one call [default: 300]
-    #[arg(long, value_name = "SECONDS", help_heading = PACE)]
+    /// The time allowed for one call [default: 300]
+    #[arg(long, value_name = "SECONDS", help_heading = SPEED)]
     timeout: Option<f64>,
     /// The longest silence once an answer has begun [default: 60, for long answers]
-    #[arg(long, value_name = "SECONDS", help_heading = PACE)]
+    #[arg(long, value_name = "SECONDS", help_heading = SPEED)]
     idle_timeout: Option<f64>,
-    /// For one chunk; throttling and outages spend none [default: 7]
-    #[arg(long, value_name = "N", help_heading = PACE)]
+    /// Failed calls allowed for one row; rate limits and outages do not count [default: 7]
+    #[arg(long, value_name = "N", help_heading = SPEED)]
     max_attempts: Option<u32>,
-    /// For one chunk, from its first call, retries included
-    #[arg(long, value_name = "SECONDS", help_heading = PACE)]
+    /// The time allowed for one row from its first call, including retries
+    #[arg(long, value_name = "SECONDS", help_heading = SPEED)]
     chunk_deadline: Option<f64>,
     /// high, default, low, or one from promptmill.toml [default: default]
-    #[arg(long, value_name = "NAME", help_heading = PACE)]
+    #[arg(long, value_name = "NAME", help_heading = SPEED)]
     queue: Option<String>,
     /// Start no sooner than this, such as 2030-01-31T22:00:00Z
-    #[arg(long, value_name = "TIME", help_heading = PACE)]
+    #[arg(long, value_name = "TIME", help_heading = SPEED)]
     run_at: Option<jiff::Timestamp>,
-    /// Give up whatever is unfinished by then
-    #[arg(long, value_name = "TIME", help_heading = PACE)]
+    /// Fail the job if it is unfinished at this time
+    #[arg(long, value_name = "TIME", help_heading = SPEED)]
     deadline: Option<jiff::Timestamp>,
 
-    /// A hard cap: the job pauses just under it
-    #[arg(long, value_name = "USD", help_heading = MONEY)]
+    /// The most to spend; the job pauses before it would exceed this
+    #[arg(long, value_name = "USD", help_heading = COST)]
     budget: Option<f64>,
-    /// USD per million input and output tokens; cache read and write prices may follow
-    #[arg(long, value_name = "IN,OUT", value_parser = price, help_heading = MONEY)]
+    /// USD per million tokens, as IN,OUT or IN,OUT,CACHE_READ,CACHE_WRITE
+    #[arg(long, value_name = "IN,OUT", value_parser = price, help_heading = COST)]
     price: Option<Price>,
-    /// Show the chunk count, a prompt and estimates, and call nothing
-    #[arg(long, help_heading = MONEY)]
+    /// Show the first prompt and estimate the cost and time, without calling the model
+    #[arg(long, help_heading = COST)]
     pub dry_run: bool,
-    /// Reuse no earlier answer
-    #[arg(long, help_heading = MONEY)]
+    /// Call the model again, even for rows that have a stored answer
+    #[arg(long, help_heading = COST)]
     pub fresh: bool,
 }
 

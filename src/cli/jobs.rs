@@ -23,7 +23,7 @@ pub fn note_implied_bound(args: &JobArgs, job: &JobView) {
         job.max_tokens.filter(|_| args.lacks_max_tokens() && job.ended_at.is_none())
     {
         note(format_args!(
-            "to keep the budget, answers are cut off at {tokens} tokens; --max-tokens changes that"
+            "with a budget, answers are cut off at {tokens} tokens; set --max-tokens to change that"
         ));
     }
 }
@@ -106,7 +106,7 @@ fn describe(job: &JobView) -> String {
         ("state", Some(format!("{} ({}, {}%)", job.state, job.progress.step, job.progress.pct))),
         ("waiting on", job.waiting_on.as_ref().map(ToString::to_string)),
         ("error", job.error.as_ref().filter(|_| job.waiting_on.is_none()).map(ToString::to_string)),
-        ("chunks", Some(counts(job.progress))),
+        ("results", Some(counts(job.progress))),
         ("commonest error", commonest_error(job).filter(|_| job.state != JobState::Failed)),
         ("usage", Some(usage(job.usage))),
         ("price", job.price.map(|price| price.to_string())),

@@ -10,9 +10,9 @@ use crate::service::KeyView;
 
 #[derive(Subcommand)]
 pub enum KeysCommand {
-    /// Make a key and print it, this once; from then on the server requires keys
+    /// Create a key and print it once; from then on, the server requires keys
     Create {
-        /// Whose jobs the key makes and sees
+        /// The tenant that the key belongs to
         #[arg(long, value_name = "NAME")]
         tenant: String,
         /// Let it see every tenant's jobs, and the dead letters
@@ -21,7 +21,7 @@ pub enum KeysCommand {
     },
     /// Show the keys' ids and tenants
     List,
-    /// Stop a key, and the tokens that it has made, from working
+    /// Disable a key and its tokens
     Revoke {
         /// The key's id, or the key itself
         #[arg(value_name = "KEY")]

@@ -9,6 +9,7 @@ mod dead_letters;
 mod doctor;
 mod dry_run;
 mod exit;
+mod flag_names;
 mod flow_file;
 mod init;
 mod job_args;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
+use super::flag_names::with_flags;
 use super::terminal::{harmless, table};
 use crate::domain::Money;
 use crate::engine::{JobUsage, JobView, Progress, Step, StepView};
@@ -40,7 +41,8 @@ pub fn show(bar: &ProgressBar, job: &JobView) {
             .as_ref()
             .map(|reason| format!("waiting: {}", harmless(&reason.message).replace('\n', " "))),
     ];
-    bar.set_message(parts.into_iter().flatten().collect::<Vec<_>>().join("  "));
+    let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");
+    bar.set_message(with_flags(&message).into_owned());
 }
 
 fn describe_step(step: &StepView) -> String {

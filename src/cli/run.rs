@@ -34,7 +34,7 @@ pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
         let command = if state == JobState::Failed { "retry" } else { "resume" };
         let provider = args.job.request().provider.unwrap_or_else(|| "PROVIDER".into());
         note(format_args!(
-            "{job_id} has {} of these answers from another provider, and this run pays for them again. To keep them, interrupt it, and use `promptmill {command} {job_id} --provider {provider}` and a worker",
+            "{job_id} has {} of these answers from another provider, and this run pays for them again. To keep them, interrupt it, and use `promptmill {command} {job_id} --provider {provider}` and start `promptmill worker`",
             progress.succeeded
         ));
     }
@@ -107,7 +107,7 @@ pub fn resumable(stop: Stop) -> Stop {
     match stop.exit {
         Exit::Usage => Stop {
             exit: Exit::Paused,
-            message: format!("{}. The same command again resumes the job", stop.message),
+            message: format!("{}. Repeating the command resumes the job", stop.message),
         },
         _ => stop,
     }
@@ -136,24 +136,24 @@ fn summarise(at_start: &JobView, job: &JobView, took: Duration) {
 fn advise(job: &JobView, is_interrupted: bool, is_fresh: bool) {
     let commonest = job.commonest_error.as_ref().map(|error| error.code.as_str());
     match (job.state, job.waiting_on.as_ref().or(job.error.as_ref())) {
-        _ if is_interrupted => note("interrupted; the same command again resumes the job"),
+        _ if is_interrupted => note("interrupted; repeating the command resumes the job"),
         (JobState::Paused, Some(reason)) => {
-            let change = if reason.code == code::BUDGET { ", with a larger budget," } else { "" };
-            note(format_args!("paused: {reason}\nthe same command again{change} resumes the job"));
+            let change = if reason.code == code::BUDGET { " with a larger --budget" } else { "" };
+            note(format_args!("paused: {reason}\nrepeating the command{change} resumes the job"));
         }
         (JobState::Failed, _) if commonest == Some(code::TRUNCATED) => note(format_args!(
-            "another --max-tokens makes every request a new one; to pay only for the failures, use `promptmill retry {} --max-tokens N` and a worker",
+            "a run with another --max-tokens pays for every row again; to pay only for the failed rows, use `promptmill retry {} --max-tokens N` and start `promptmill worker`",
             job.job_id
         )),
         (JobState::Failed, _) if commonest == Some(code::TOOL_OUTCOME_UNKNOWN) => {
             note(format_args!(
-                "the same command again does not call such a tool twice; once you know that it did not act, use `promptmill retry {}` and a worker",
+                "repeating the command will not call that tool again; if you know that it did not act, use `promptmill retry {}` and start `promptmill worker`",
                 job.job_id
             ))
         }
         (JobState::Failed, _) if commonest.is_some() => {
-            let change = if is_fresh { ", without --fresh," } else { "" };
-            note(format_args!("the same command again{change} retries what failed"));
+            let change = if is_fresh { " without --fresh" } else { "" };
+            note(format_args!("repeating the command{change} retries the failed rows"));
         }
         (JobState::Failed, Some(error)) => note(format_args!("failed: {error}")),
         (JobState::Canceled, _) => note("the job was canceled"),

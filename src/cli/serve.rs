@@ -14,7 +14,7 @@ use crate::http::{self, Options, Origins};
 
 #[derive(Args)]
 pub struct ServeArgs {
-    /// Any address but loopback needs an API key to have been made
+    /// The address to serve on; unless it is loopback, create an API key first
     #[arg(
         long,
         value_name = "HOST:PORT",

@@ -14,7 +14,7 @@ use crate::service::check_tenant_name;
 
 #[derive(Subcommand)]
 pub enum TenantsCommand {
-    /// Change a tenant's limits; `none` lifts one
+    /// Change a tenant's limits; the value `none` removes a limit
     Set {
         tenant: String,
         #[command(flatten)]
@@ -37,19 +37,19 @@ pub struct Limits {
     /// Jobs that one user_id runs at once; the rest wait in order
     #[arg(long, value_name = "N")]
     jobs_per_user: Option<Limit<NonZeroU32>>,
-    /// A hard cap on all that it ever spends or, as 50/month, on each calendar month (UTC)
+    /// The most that it may spend in total or, as 50/month, in each calendar month (UTC)
     #[arg(long, value_name = "USD[/month]")]
     budget: Option<Limit<Budget>>,
-    /// The providers that it may use, with commas between
+    /// The providers that it may use, separated by commas
     #[arg(long, value_name = "NAMES")]
     providers: Option<Limit<String>>,
-    /// The models that it may use, with commas between
+    /// The models that it may use, separated by commas
     #[arg(long, value_name = "NAMES")]
     models: Option<Limit<String>>,
-    /// The queues that it may use, with commas between
+    /// The queues that it may use, separated by commas
     #[arg(long, value_name = "NAMES")]
     queues: Option<Limit<String>>,
-    /// The tools and MCP servers that it may use, with commas between
+    /// The tools and MCP servers that it may use, separated by commas
     #[arg(long, value_name = "NAMES")]
     tools: Option<Limit<String>>,
 }

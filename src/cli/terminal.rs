@@ -8,6 +8,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::exit::Stop;
+use super::flag_names::with_flags;
 
 /// Replaces control characters, so that text from a model or a provider cannot control the
 /// terminal.
@@ -22,7 +23,7 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
 
 /// A line on standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn note(line: impl Display) {
-    writeln!(io::stderr(), "{}", harmless(&line.to_string())).ok();
+    writeln!(io::stderr(), "{}", harmless(&with_flags(&line.to_string()))).ok();
 }
 
 /// A line on standard output.
@@ -62,7 +63,7 @@ impl Reporter {
 /// Left-aligned columns.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> =
-        rows.into_iter().map(|row| row.map(|cell| cell.replace('\n', " "))).collect();
+        rows.into_iter().map(|row| row.map(|cell| with_flags(&cell).replace('\n', " "))).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let line = |row: &[String; N]| {

@@ -22,10 +22,10 @@ pub struct WorkerArgs {
     /// Calls at once [default: 256, and up to 1024 for a job whose quota needs more]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub concurrency: Option<u32>,
-    /// How long this worker's work waits for it, should it die unseen
+    /// If this worker stops responding, others take over its work after this long
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = lease)]
     pub lease: Duration,
-    /// How long calls in flight may go on after Ctrl-C or SIGTERM
+    /// How long calls in flight may continue after Ctrl-C or SIGTERM
     #[arg(long, value_name = "SECONDS", default_value = "25", value_parser = seconds)]
     pub grace: Duration,
 }

@@ -296,7 +296,7 @@ impl Chunk {
         }
         if self.takeovers >= TAKEOVERS_MAX {
             let message = format!(
-                "{TAKEOVERS_MAX} workers died or hung while on this chunk; check their memory and logs, then retry"
+                "{TAKEOVERS_MAX} workers died or hung while on this row; check their memory and logs, then retry"
             );
             return Some(Failure::new(code::WORKER_LOST, message));
         }
@@ -304,7 +304,7 @@ impl Chunk {
         let last = self.last_failure().map(|last| format!(" (last: {last})")).unwrap_or_default();
         Some(Failure::new(
             code::DEADLINE,
-            format!("no answer within the chunk deadline of {limit} s{last}"),
+            format!("no answer within the row's deadline of {limit} s{last}"),
         ))
     }
 

@@ -31,7 +31,7 @@ impl Policy {
         let server = name.split_once('.').map_or(name, |(server, _)| server);
         match &self.tools {
             Some(granted) if !granted.iter().any(|it| it == name || it == server) => Err(format!(
-                "this tenant may not use the tool `{name:.80}`; an operator can grant it with `promptmill tenants set --tools`"
+                "this tenant may not use the tool `{name:.80}`; an operator can grant it with `promptmill tenants set`"
             )),
             _ => Ok(()),
         }

@@ -425,7 +425,7 @@ fn waiting_on(job: &Job, now: Timestamp) -> Option<Failure> {
 }
 
 fn slowed_by_budget() -> Failure {
-    let message = "the budget has room for fewer calls at once than the concurrency allows; raise it, or lower `max_tokens`";
+    let message = "the budget has room for fewer calls at once than the concurrency allows; raise it, or lower the option `max_tokens`";
     Failure::new(code::BUDGET, message)
 }
 

@@ -49,7 +49,7 @@ impl FromRequestParts<App> for Admin {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
         Caller::from_request_parts(parts, app).await?.is_admin.then_some(Self).ok_or_else(|| {
             ApiError::forbidden(
-                "this needs an admin key; `promptmill keys create --tenant NAME --admin` makes one",
+                "this needs an admin key; an operator can make one with `promptmill keys create`",
             )
         })
     }

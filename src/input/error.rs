@@ -25,12 +25,12 @@ pub enum Problem {
     EmptyFolder,
     #[error(
         "this is binary data, not text; convert it to text or, if it is UTF-16 without a \
-         byte-order mark, pass --encoding utf-16le"
+         byte-order mark, set the option `encoding` to utf-16le"
     )]
     Binary,
     #[error(
-        "these bytes are not valid {0}; save the file as UTF-8, or name its encoding, such as \
-         --encoding windows-1252"
+        "these bytes are not valid {0}; save the file as UTF-8, or set the option `encoding`, \
+         for example to windows-1252"
     )]
     Undecodable(&'static str),
     #[error(
@@ -91,7 +91,8 @@ pub enum Problem {
     Scan,
     #[error(
         "{unreadable} of the PDF's {pages} pages hold no readable text, so it may be a scan; run \
-         OCR on it first, for example with ocrmypdf, or pass --skip-unreadable to use the other pages"
+         OCR on it first, for example with ocrmypdf, or set the option `skip_unreadable` to use the \
+         other pages"
     )]
     MostlyScan { unreadable: usize, pages: usize },
     #[error("the document holds only pictures; save it as a PDF, and run OCR on that")]

@@ -203,8 +203,10 @@ impl ApiError {
         let advice = match code {
             code::BAD_KEY => "access was refused; check the API key or credentials",
             code::NO_CREDIT => "the account is out of credit or quota; add some or raise its limit",
-            code::UNKNOWN_MODEL => "the provider does not offer this model; check --model",
-            code::CONTEXT_OVERFLOW => "too long for the model; lower --chunk-size or --max-tokens",
+            code::UNKNOWN_MODEL => "the provider does not offer this model; check the model's name",
+            code::CONTEXT_OVERFLOW => {
+                "too long for the model; shorten the prompt, or lower the option `chunk_size` or the option `max_tokens`"
+            }
             code::UNREACHABLE => {
                 &format!("no API answers at {address}; check the base URL and its /v1")
             }

@@ -163,16 +163,18 @@ fn explain(reason: &FinishReason, is_blank: bool) -> Failure {
         FinishReason::Complete | FinishReason::Error => {
             (code::BAD_RESPONSE, "the model's answer was empty; have the prompt ask for some text")
         }
-        FinishReason::MaxTokens if is_blank => {
-            (code::TRUNCATED, "the model ran out of tokens before answering; raise --max-tokens")
-        }
+        FinishReason::MaxTokens if is_blank => (
+            code::TRUNCATED,
+            "the model ran out of tokens before answering; raise the option `max_tokens`",
+        ),
         FinishReason::MaxTokens => (
             code::TRUNCATED,
-            "the answer was cut off at the token limit; raise --max-tokens or pass --allow-truncated",
+            "the answer was cut off at the token limit; raise the option `max_tokens`, or set the option `allow_truncated`",
         ),
-        FinishReason::ContextFull => {
-            (code::TRUNCATED, "the answer was cut off by a full context; lower --chunk-size")
-        }
+        FinishReason::ContextFull => (
+            code::TRUNCATED,
+            "the answer was cut off by a full context; lower the option `chunk_size`",
+        ),
         FinishReason::Refusal => {
             (code::REFUSED, "the model or its content filter refused to answer")
         }
@@ -188,7 +190,9 @@ fn explain(reason: &FinishReason, is_blank: bool) -> Failure {
         }
         FinishReason::Filtered(name) | FinishReason::Other(name) => (
             code::TRUNCATED,
-            &format!("the provider ended the answer early ({name}); --allow-truncated accepts it"),
+            &format!(
+                "the provider ended the answer early ({name}); to accept it, set the option `allow_truncated`"
+            ),
         ),
     };
     Failure::new(code, message)

@@ -169,7 +169,7 @@ fn a_bad_batch_is_refused_by_line_before_any_call() {
     }
     rig.write("batch.jsonl", chat("a", "m", "x"));
     rig.write_prompts(&["x"]);
-    rig.run("run batch.jsonl --system terse").exits(2).says("leave out `system`");
+    rig.run("run batch.jsonl --system terse").exits(2).says("leave out --system");
     rig.run("run batch.jsonl prompts.jsonl").exits(2).says("run them apart");
     assert_eq!(rig.provider.ledger().calls(), 0);
 }

@@ -60,8 +60,8 @@ fn settings_that_cannot_work_are_refused() {
     for (flags, said) in [
         ("--provider nobody", "openai"),
         ("--queue urgent", "high, default, low"),
-        ("--concurrency 0", "concurrency"),
-        ("--timeout NaN", "timeout"),
+        ("--concurrency 0", "--concurrency is 0"),
+        ("--timeout NaN", "--timeout is NaN"),
         ("--chunk-size 0", "chunk"),
         ("--budget 1", "--price"),
         ("--price=-1,1", "negative"),

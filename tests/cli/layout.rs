@@ -78,6 +78,21 @@ fn the_domain_does_no_io_and_reads_no_clock() {
     }
 }
 
+/// The others' messages are also read over HTTP and in Python. `cli/flag_names.rs` says what they
+/// write instead.
+#[test]
+fn only_the_command_line_names_flags() {
+    let names_flag = |line: &&str| {
+        let mut after_dashes = line.split("--").skip(1);
+        after_dashes
+            .any(|rest| rest.starts_with(char::is_lowercase) && !rest.starts_with("internal-"))
+    };
+    for (_, file, text) in sources().iter().filter(|(module, ..)| module != "cli") {
+        let mut code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+        assert_eq!(code.find(names_flag), None, "in {file}: write \"the option `name`\"");
+    }
+}
+
 #[test]
 fn the_modules_inside_a_folder_form_no_cycle() {
     let mut sources = sources();

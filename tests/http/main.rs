@@ -2,6 +2,7 @@
 //!
 //! `scripts/test-tools` installs nginx, schemathesis and the others that these tests run.
 
+mod advice;
 mod client;
 mod commands;
 mod connections;

@@ -48,7 +48,7 @@ fn scanned_pages_are_marked_and_listed() {
 #[test]
 fn a_pdf_that_is_mostly_a_scan_is_read_only_on_request() {
     let file = pdf_of_pages(&[HELLO, SCAN, SCAN].map(String::from), &[]);
-    assert_mentions(refusal("a.pdf", &file), &["2 of the PDF's 3 pages", "--skip-unreadable"]);
+    assert_mentions(refusal("a.pdf", &file), &["2 of the PDF's 3 pages", "`skip_unreadable`"]);
     let options = ReadOptions { skip_unreadable: true, ..ReadOptions::default() };
     assert!(chunks(open_with("a.pdf", file, &options).unwrap())[0].starts_with("Hello there."));
     assert_mentions(&options.warnings.take()[0], &["pages 2-3"]);

@@ -62,7 +62,7 @@ fn encodings_give_the_same_text_or_an_error() {
     let encoded = |name: &str| ReadOptions { encoding: Some(name.into()), ..Default::default() };
     let latin = b"one\ncaf\xe9";
     assert_eq!(chunks(open_with("a.txt", latin, &encoded("latin1")).unwrap()), ["one\ncafé"]);
-    assert_mentions(refusal("a.txt", latin), &["line 2", "UTF-8", "--encoding"]);
+    assert_mentions(refusal("a.txt", latin), &["line 2", "UTF-8", "the option `encoding`"]);
     assert_mentions(refusal("a.txt", b"\xff\xfea\0\x00\xd8b\0"), &["UTF-16LE"]);
     assert_mentions(refusal("a.txt", b"\xff\xfea\0b"), &["UTF-16LE"]);
     assert_mentions(open_with("a.txt", "a", &encoded("klingon")).unwrap_err(), &["`klingon`"]);

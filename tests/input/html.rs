@@ -130,7 +130,7 @@ fn a_page_is_decoded_as_it_declares() {
     let with_flag = |page: Vec<u8>| chunks(open_with("a.html", page, &options).unwrap());
     assert_eq!(with_flag(declaring("shift_jis", b"\x94\x4C")), ["猫"]);
     assert_eq!(with_flag(b"\xE9".into()), ["é"]);
-    assert_mentions(refusal("a.html", b"\n\xE9"), &["line 2", "--encoding"]);
+    assert_mentions(refusal("a.html", b"\n\xE9"), &["line 2", "the option `encoding`"]);
 }
 
 #[test]

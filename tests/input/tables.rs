@@ -66,7 +66,7 @@ fn a_broken_table_is_refused_with_its_line() {
     assert_mentions(refusal("a.csv", "a,b\n1,\"open\n2,x\n"), &["line 2", "not closed"]);
     assert_mentions(refusal("a.csv", "a,b\n1,\"open\n2,\"x\"\n"), &["line 2", "not closed"]);
     assert_mentions(refusal("a.csv", "a,b\n"), &["no rows"]);
-    assert_mentions(refusal("a.csv", b"a\ncaf\xe9\n"), &["line 2", "--encoding"]);
+    assert_mentions(refusal("a.csv", b"a\ncaf\xe9\n"), &["line 2", "the option `encoding`"]);
     assert_mentions(refusal("a.tsv", format!("a\n\"{}", "x".repeat(9 << 20))), &["line 2", "8 MB"]);
     assert_mentions(refusal("a.tsv", "a\t".repeat(20_000)), &["16384"]);
 }

@@ -133,7 +133,7 @@ def test_a_budget_pauses_the_job_and_a_larger_one_finishes_it(provider: Provider
         (["a"], {"promt": "x"}, "unknown option `promt`"),
         (["a"], {"max_tokens": "many"}, "`max_tokens`: invalid type"),
         (["a"], {"budget_usd": float("nan")}, "finite"),
-        (["a"], {"budget_usd": 1}, r"price=\(IN, OUT\)"),
+        (["a"], {"budget_usd": 1}, "prices with `price`"),
         (["a"], {"schema": Path("missing.json")}, "cannot read the file"),
         (["a"], {"params": {"seed": object()}}, "wrong type"),
         (["a"], {"deadline": datetime.now() - timedelta(1)}, "deadline"),

@@ -94,7 +94,7 @@ def test_functions_are_served_as_tools_to_a_server(monkeypatch: pytest.MonkeyPat
             with pytest.warns(pm.FailedRowsWarning, match="ZeroDivisionError"):
                 results = client.run(["ab", ""], steps={"digits": digits, "double": double})
             assert results[0].steps == {"digits": "5", "double": "55"}
-            with pytest.raises(pm.InputError, match=r"set --tools`.*asgi_app"):
+            with pytest.raises(pm.InputError, match=r"tenants set`.*asgi_app"):
                 client.run(["a"], steps={"other": lambda text: text})
 
         for path, token, body, status in [

@@ -123,5 +123,8 @@ fn failure(stop: Stop) -> Stop {
 }
 
 fn stopped() -> Stop {
-    Stop { exit: Exit::Interrupted, message: "stopped; the same command again resumes".into() }
+    Stop {
+        exit: Exit::Interrupted,
+        message: "stopped; repeating the command resumes the job".into(),
+    }
 }

@@ -35,7 +35,7 @@ pub async fn run(api: &dyn Api) -> Vec<Check> {
         Ok(trial) => trial,
         Err(error) => return vec![Check::new("submit", Err(error))],
     };
-    let mut checks = vec![Check::passed("submit", "a job of one chunk is stored")];
+    let mut checks = vec![Check::passed("submit", "a job of one row is stored")];
     let (followed, sweeper) = futures::join!(trial.follow(), try_sweeper(api));
     checks.extend(followed);
     checks.push(Check::new("sweeper", sweeper));

@@ -25,10 +25,10 @@ const HEADING: &str = "Output";
 
 #[derive(Args)]
 pub struct OutputArgs {
-    /// [default: by the extension of --output, else text]
+    /// The output format [default: from the extension of --output, or else text]
     #[arg(long, help_heading = HEADING)]
     pub format: Option<Format>,
-    /// input, or completion for each result as soon as it is there
+    /// The order of results: input, or completion to print each as it finishes
     #[arg(long, default_value_t, help_heading = HEADING)]
     pub order: Order,
     /// Write to this file, which is replaced only when the job has ended

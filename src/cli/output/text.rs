@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::cli::flag_names::with_flags;
 use crate::cli::terminal::harmless;
 use crate::engine::{Delta, ResultStatus, ResultView};
 use crate::export::{Encoder, Out};
@@ -66,7 +67,7 @@ impl Encoder for Text {
         self.name_source(&source, out)?;
         let previewed = std::mem::take(&mut self.previewed);
         let (ResultStatus::Succeeded, Some(answer)) = (status, output) else {
-            let why = error.map(|error| format!(": {error}").replace('\n', " "));
+            let why = error.map(|error| with_flags(&format!(": {error}")).replace('\n', " "));
             return self
                 .line(&format!("[result {index} {status}{}]", why.unwrap_or_default()), out);
         };

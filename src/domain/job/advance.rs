@@ -174,7 +174,7 @@ impl Job {
             return;
         }
         let (failures, chunks) = (self.counters.failures, self.chunks());
-        let summary = format!("{failures} of {chunks} chunks failed");
+        let summary = format!("{failures} of {chunks} rows failed");
         self.state = match self.counters.commonest_error() {
             _ if failures == 0 => State::Succeeded,
             Some((error, count)) => State::Failed(Failure::new(

@@ -9,7 +9,7 @@ pub enum Command {
     Pause(Failure),
     /// Continue with these options, on the workers of the job's queue.
     Resume(JobOptions),
-    /// Resume, and also run the failed chunks again.
+    /// Resume, and also run the failed rows again.
     Retry(JobOptions),
     /// A retry that comes from repeating `promptmill run`. If there is a `runner`, no other worker
     /// takes part.
@@ -29,7 +29,7 @@ impl Command {
 pub enum Rejected {
     #[error("the job has already ended")]
     Ended,
-    #[error("the job has failed; retry it to run its failed chunks again")]
+    #[error("the job has failed; retry it to run its failed rows again")]
     Failed,
     #[error("a canceled or expired job cannot run again; submit it anew")]
     Halted,

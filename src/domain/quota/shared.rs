@@ -185,7 +185,7 @@ impl Quota {
             let (needed, unit) = (needed[resource], resource.unit());
             let limit = self.limit(resource, configured).filter(|limit| *limit < needed)?;
             let message = format!(
-                "the request needs about {needed} {unit}, but the limit is {limit} {unit} a minute; shorten the prompt, lower max_tokens or raise the limit"
+                "the request needs about {needed} {unit}, but the limit is {limit} {unit} a minute; shorten the prompt, lower the option `max_tokens` or raise the limit"
             );
             Some(Failure::new(code::EXCEEDS_LIMIT, message))
         })

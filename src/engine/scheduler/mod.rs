@@ -238,6 +238,6 @@ impl Scheduler {
 pub fn interruption() -> Failure {
     Failure::new(
         code::INTERRUPTED,
-        "its `promptmill run` was interrupted; run the same command again, or resume the job for workers to finish",
+        "its run was interrupted; start the same run again, or resume the job so that workers finish it",
     )
 }

@@ -8,6 +8,7 @@ use super::stored_answers::{Measured, StoredAnswers};
 use super::{CheckedRequest, Estimate, Prepared, Submitter};
 use crate::domain::{CONCURRENCY_MAX, JobOptions, Price, Usage};
 use crate::engine::error::Result;
+use crate::input::Kind;
 
 /// These cannot be known without calling the model, so a forecast states them as assumptions.
 const ASSUMED_ANSWER_TOKENS: u32 = 250;
@@ -17,6 +18,9 @@ const ASSUMED_TOKENS_PER_SECOND: f64 = 50.0;
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Forecast {
     pub chunks: u32,
+    /// Whether `chunks` counts the rows of tables, and no parts of documents.
+    #[serde(default)]
+    pub is_table: bool,
     /// How many of the chunks have a stored answer to reuse.
     #[serde(default)]
     pub reused: u32,
@@ -49,6 +53,7 @@ impl Submitter {
         let options = checked.options_for(&input)?;
         let rates = self.setup.upstream(&checked.spec().provider)?.rates.tightest(options.rates);
         let stored = StoredAnswers::find(&self.records, checked, &options, &mut input).await?;
+        let is_table = input.sources.iter().all(|source| source.kind != Kind::Document);
         let Estimate { chunks, mut first_prompt, input_tokens, steps, .. } = input.estimate;
         let answer_tokens = answer_tokens(&options, &stored.measured);
         let mut calls = u64::from(chunks.saturating_sub(stored.count));
@@ -74,6 +79,7 @@ impl Submitter {
         };
         Ok(Forecast {
             chunks,
+            is_table,
             reused: stored.count,
             first_prompt,
             input_tokens: usage.input_tokens,

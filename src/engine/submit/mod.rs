@@ -335,7 +335,7 @@ fn check_new_price(job: &Job, options: &JobOptions) -> Result<()> {
     match job.options.price.zip(options.price) {
         Some((old, new)) if job.state == State::Succeeded && old != new => {
             Err(Error::Invalid(format!(
-                "this job has finished, and cost {} at {old}. At the new price it would have cost {}. Leave out --price to get its results, or add --fresh to run it again",
+                "this job has finished, and cost {} at {old}. At the new price it would have cost {}. Leave out the option `price` to get its results, or set the option `fresh` to run it again",
                 job.counters.cost,
                 new.of_total(job.counters.usage)
             )))

@@ -37,7 +37,7 @@ pub(super) fn options_of(
         (request.run_at.map(Timestamp::from), request.deadline.map(Timestamp::from));
     if deadline.is_some_and(|deadline| deadline <= run_at.unwrap_or_default().max(now)) {
         return Err(Error::Invalid(
-            "`deadline` would pass before the job starts; set a later one".into(),
+            "the option `deadline` would pass before the job starts; set a later one".into(),
         ));
     }
     Ok(JobOptions {
@@ -51,7 +51,10 @@ pub(super) fn options_of(
             1..=10_000,
         )?,
         is_concurrency_automatic: request.concurrency.is_none(),
-        timeout: seconds("timeout", request.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS))?,
+        timeout: seconds(
+            "timeout_seconds",
+            request.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+        )?,
         max_attempts: within(
             "max_attempts",
             request.max_attempts.unwrap_or(DEFAULT_ATTEMPTS),
@@ -59,7 +62,7 @@ pub(super) fn options_of(
         )?,
         chunk_deadline: request
             .chunk_deadline_seconds
-            .map(|limit| seconds("chunk_deadline", limit))
+            .map(|limit| seconds("chunk_deadline_seconds", limit))
             .transpose()?,
         run_at,
         deadline,
@@ -74,7 +77,7 @@ pub(super) fn options_of(
         },
         idle_timeout: request
             .idle_timeout_seconds
-            .map(|limit| seconds("idle_timeout", limit))
+            .map(|limit| seconds("idle_timeout_seconds", limit))
             .transpose()?,
         batch_models: BTreeMap::new(),
         step_names: Vec::new(),
@@ -121,7 +124,7 @@ pub fn validate(
     if is_capped && options.max_tokens.is_none() {
         if options.is_batch() {
             return Err(Error::Invalid(
-                    "a budget needs a bound on every answer; give each request `max_tokens` (at OpenAI and Azure `max_completion_tokens`; for /v1/responses `max_output_tokens`)".into(),
+                    "a budget needs a limit on every answer's length; give each request `max_tokens` (at OpenAI and Azure `max_completion_tokens`; for /v1/responses `max_output_tokens`)".into(),
                 ));
         }
         (options.max_tokens, options.is_bound_implied) = (Some(implied_bound(spec)), true);

@@ -145,7 +145,7 @@ pub fn readable(
             Err(error) if skip => Ok(Source::unreadable(error)),
             Err(error) if was_first && sources.next().is_none() => Err(error.into()),
             Err(error) => Err(Error::Invalid(format!(
-                "{error}. To go on with the other files, give --skip-unreadable"
+                "{error}. To go on with the other files, set the option `skip_unreadable`"
             ))),
         })
     })
@@ -208,7 +208,7 @@ impl Reading<'_> {
         match (is_batch, &checked.shaping_setting, checked.endpoint) {
             (true, None, _) => Ok(()),
             (true, Some(setting), _) => refuse(&format!(
-                "an OpenAI batch's requests are sent as they are; leave out `{setting}`"
+                "an OpenAI batch's requests are sent as they are; leave out the option `{setting}`"
             )),
             (false, _, Some(_)) => {
                 refuse("not a batch; give each line custom_id, method, url and body")
@@ -275,7 +275,7 @@ impl Reading<'_> {
     fn add_row(&mut self, row: PageRow) -> Result<()> {
         if self.pages.next_index() == CHUNKS_MAX {
             return Err(Error::Invalid(format!(
-                "the input has over {CHUNKS_MAX} chunks; split it into several jobs"
+                "the input has over {CHUNKS_MAX} rows; split it into several jobs"
             )));
         }
         self.hash(&row.json);

@@ -94,7 +94,7 @@ impl Pricing<'_> {
     fn price_of(self, target: Target, own: Option<Price>) -> Result<Option<Price>> {
         let Target { provider, model, .. } = target;
         if model.trim().is_empty() || model.len() > NAME_BYTES_MAX {
-            return Err(Error::Invalid("no usable model is named; give one with --model (`model` over HTTP), or set PROMPTMILL_MODEL".into()));
+            return Err(Error::Invalid("no usable model is named; set the option `model`, or the variable PROMPTMILL_MODEL".into()));
         }
         allowed("provider", provider, self.policy.providers.as_deref())?;
         allowed("model", model, self.policy.models.as_deref())?;
@@ -104,7 +104,7 @@ impl Pricing<'_> {
             Some(_) => (self.configured_for(target), ""),
             None => (
                 own.or_else(|| self.usual_price(target)),
-                "give --price IN,OUT (`price` over HTTP), or ",
+                "give its input and output prices with the option `price`, or ",
             ),
         };
         match price {

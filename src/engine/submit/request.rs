@@ -62,11 +62,11 @@ pub struct JobRequest {
     pub schema: Option<Map<String, Value>>,
     /// The answers to choose from. Each result's output is exactly one of them.
     pub choices: Option<Vec<String>>,
-    /// In characters.
+    /// The most characters in a document's chunk.
     pub chunk_size: Option<usize>,
     /// Use only the first so many rows.
     pub limit: Option<u32>,
-    /// Of an uploaded file that has no byte-order mark.
+    /// The encoding of an uploaded file that has no byte-order mark.
     pub encoding: Option<String>,
     /// Give a file that cannot be opened a failed result, and use the readable pages of a PDF that
     /// is mostly a scan, instead of refusing the job.
@@ -77,13 +77,13 @@ pub struct JobRequest {
     pub rpm: Option<u64>,
     /// Tokens a minute.
     pub tpm: Option<u64>,
-    /// For one call.
+    /// The time allowed for one call.
     pub timeout_seconds: Option<f64>,
     /// The longest silence once an answer has begun.
     pub idle_timeout_seconds: Option<f64>,
-    /// For one chunk. Throttling and outages spend none.
+    /// Failed calls allowed for one row. Rate limits and outages do not count.
     pub max_attempts: Option<u32>,
-    /// For one chunk, from its first call, retries included.
+    /// The time allowed for one row from its first call, including retries.
     pub chunk_deadline_seconds: Option<f64>,
     /// `high`, `default`, `low` or a configured one.
     pub queue: Option<String>,
@@ -188,7 +188,7 @@ pub(super) fn within<T: PartialOrd + std::fmt::Display>(
         return Ok(value);
     }
     Err(Error::Invalid(format!(
-        "`{name}` is {value}; give a value from {} to {}",
+        "the option `{name}` is {value}; give a value from {} to {}",
         range.start(),
         range.end()
     )))

@@ -65,7 +65,8 @@ impl Response {
 fn check_size(bytes: u64) -> Result<(), CallError> {
     if bytes > REPLY_BYTES_MAX as u64 {
         let megabytes = REPLY_BYTES_MAX >> 20;
-        let message = format!("the reply is larger than {megabytes} MB; lower --max-tokens");
+        let message =
+            format!("the reply is larger than {megabytes} MB; lower the option `max_tokens`");
         return Err(CallError::permanent(code::BAD_RESPONSE, message));
     }
     Ok(())
