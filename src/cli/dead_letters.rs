@@ -53,9 +53,8 @@ pub async fn run(api: &dyn Api, command: DlqCommand, reporter: &Reporter) -> Res
         DlqCommand::Purge { filter, .. } => (filter, DeadLetterAction::Purge, "purged"),
     };
     let FilterArgs { job, code, tenant, since, limit, dry_run } = filter;
-    let report = api
-        .dead_letters(&DeadLetterFilter { job, code, tenant, since, limit, dry_run }, action)
-        .await?;
+    let filter = DeadLetterFilter { job, code, tenant, since, until: None, limit, dry_run };
+    let report = api.dead_letters(&filter, action).await?;
     reporter.report(&report, || {
         describe(&report, &if dry_run { format!("would be {done}") } else { done.into() })
     })?;
@@ -70,7 +69,7 @@ fn describe(report: &DeadLetterReport, done: &str) -> String {
     }
     let header = ["COUNT", "CODE", "TENANT", "AGE", "EXAMPLE"].map(String::from);
     let rows = report.groups.iter().cloned().map(
-        |DeadLetterGroup { code, tenant, age, count, example }| {
+        |DeadLetterGroup { code, tenant, age, count, example, .. }| {
             [count.to_string(), code, tenant.unwrap_or_default(), age, example]
         },
     );

@@ -2,21 +2,14 @@
 
 use std::path::Path;
 
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::engine::steps_from_toml;
 use crate::input::read_text_file;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct FlowFile {
-    steps: Map<String, Value>,
-}
 
 /// The steps as the HTTP API takes them.
 pub fn read(path: &str) -> Result<Map<String, Value>, String> {
-    let FlowFile { mut steps } = toml::from_str(&read_text_file(path.as_ref())?)
-        .map_err(|error| format!("{error}\nEach step is a table such as [steps.NAME]"))?;
+    let mut steps = steps_from_toml(&read_text_file(path.as_ref())?)?;
     let folder = Path::new(path).parent().unwrap_or(Path::new(""));
     for (name, step) in &mut steps {
         if let Value::Object(step) = step {

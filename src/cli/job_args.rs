@@ -19,6 +19,9 @@ pub struct JobArgs {
     /// Files, folders, or `-` for standard input
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
+    /// What lists call the job [default: the input's name]
+    #[arg(long, value_name = "TEXT")]
+    name: Option<String>,
     /// The most characters in a document's chunk [default: 4000]
     #[arg(long, value_name = "CHARS")]
     chunk_size: Option<usize>,
@@ -125,6 +128,7 @@ impl JobArgs {
     pub fn request(&self) -> JobRequest {
         let args = self.clone();
         JobRequest {
+            name: args.name,
             prompt: args.prompt.or(args.prompt_file),
             system: args.system.or(args.system_file),
             reduce: args.reduce,

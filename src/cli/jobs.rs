@@ -75,9 +75,10 @@ pub async fn resume(api: &dyn Api, args: ResumeArgs, reporter: &Reporter) -> Res
 
 pub async fn list(api: &dyn Api, args: JobsArgs, reporter: &Reporter) -> Result<Exit, Stop> {
     let JobsArgs { state, user_id, limit, after } = args;
-    let list = api.jobs(&JobFilter { state, user_id, after, limit: Some(limit) }).await?;
-    let header =
-        ["JOB", "STATE", "DONE", "FAILED", "MODEL", "CREATED", "WAITING ON"].map(String::from);
+    let filter = JobFilter { state, user_id, after, limit: Some(limit), ..JobFilter::default() };
+    let list = api.jobs(&filter).await?;
+    let header = ["JOB", "STATE", "DONE", "FAILED", "MODEL", "CREATED", "WAITING ON", "NAME"]
+        .map(String::from);
     let row = |job: &JobView| {
         [
             job.job_id.to_string(),
@@ -91,6 +92,7 @@ pub async fn list(api: &dyn Api, args: JobsArgs, reporter: &Reporter) -> Result<
             job.model.clone(),
             format!("{:.0}", job.created_at),
             job.waiting_on.as_ref().map(|reason| reason.code.clone()).unwrap_or_default(),
+            job.name.clone().unwrap_or_default(),
         ]
     };
     reporter.report(&list, || table(std::iter::once(header).chain(list.jobs.iter().map(row))))?;
@@ -103,6 +105,7 @@ pub async fn list(api: &dyn Api, args: JobsArgs, reporter: &Reporter) -> Result<
 fn describe(job: &JobView) -> String {
     let facts = [
         ("job", Some(job.job_id.to_string())),
+        ("name", job.name.clone()),
         ("state", Some(format!("{} ({}, {}%)", job.state, job.progress.step, job.progress.pct))),
         ("waiting on", job.waiting_on.as_ref().map(ToString::to_string)),
         ("error", job.error.as_ref().filter(|_| job.waiting_on.is_none()).map(ToString::to_string)),

@@ -41,8 +41,8 @@ pub trait Notifier: Send + Sync {
 /// Files that were sent ahead of the jobs that read them.
 #[async_trait]
 pub trait UploadStore: Send + Sync {
-    /// Makes sure that a job which starts at `start` will still find the file.
-    async fn keep_for(&self, tenant: &str, id: FileId, start: Timestamp) -> Result<()>;
+    /// Makes sure that a job which starts at `start` will still find the file. Returns its name.
+    async fn keep_for(&self, tenant: &str, id: FileId, start: Timestamp) -> Result<String>;
     async fn open(&self, tenant: &str, id: FileId) -> Result<UploadedFile>;
 }
 

@@ -4,6 +4,7 @@
 //! through the `limiter` to the model and stores the result, the `scheduler` counts it, and
 //! `delivery` hands it to readers. `maintenance` picks up whatever a crash has dropped.
 
+mod activity;
 mod answers;
 mod cleanups;
 mod control;
@@ -35,7 +36,9 @@ mod view;
 mod wiring;
 mod worker;
 
+pub(crate) use self::activity::Activity;
 pub use self::cleanups::Cleanups;
+pub(crate) use self::control::JobSettings;
 pub use self::control::{JobFilter, JobList, Jobs, ResumeRequest, RetryRequest};
 pub use self::delivery::{Cursor, Order, ResultFilter, Results, Update};
 pub(crate) use self::delivery::{Delta, ResultPage, ToolUse, Transcript, TranscriptCall, Updates};
@@ -50,7 +53,8 @@ pub use self::scheduler::Accounts;
 pub use self::setup::{Setup, Tuning};
 pub use self::shared::Shared;
 pub(crate) use self::submit::{
-    CheckedRequest, Forecast, Prepared, StepForecast, Submitted, budget, readable,
+    CheckedRequest, Forecast, Prepared, StepForecast, Submitted, UploadPreview, budget, readable,
+    steps_from_toml,
 };
 pub use self::submit::{JobRequest, Repeat, Submitter, list_price};
 pub use self::upstream::Upstream;

@@ -25,6 +25,8 @@ pub struct Tuning {
     pub delete_linger: Duration,
     /// How long a receive must wait before an empty result means that the queue is empty.
     pub empty_receive_wait: Duration,
+    /// How often a worker stores its counts of recent calls.
+    pub activity_interval: Duration,
     /// Whether queues need no setup, so that a `run` can have one to itself.
     pub has_private_queues: bool,
 }
@@ -39,6 +41,7 @@ impl Tuning {
         report_linger: Duration::ZERO,
         delete_linger: Duration::ZERO,
         empty_receive_wait: Duration::ZERO,
+        activity_interval: Duration::from_secs(1),
         has_private_queues: true,
     };
 
@@ -51,6 +54,7 @@ impl Tuning {
         report_linger: Duration::from_secs(2),
         delete_linger: Duration::from_millis(400),
         empty_receive_wait: Duration::from_secs(1),
+        activity_interval: Duration::from_secs(5),
         has_private_queues: false,
     };
 

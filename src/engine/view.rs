@@ -28,6 +28,9 @@ pub struct JobView {
     /// Names the job in every interface.
     #[schema(value_type = String)]
     pub job_id: JobId,
+    /// The name that it was given, or else its input's. Null for a job from before there were names.
+    #[serde(default)]
+    pub name: Option<String>,
     /// The job's state.
     pub state: JobState,
     /// Why an unfinished job is not at full speed.
@@ -285,6 +288,7 @@ impl JobView {
         });
         Self {
             job_id: job.id,
+            name: job.origin.name.clone(),
             state,
             waiting_on: waiting_on(job, now),
             provider_never_answered: job

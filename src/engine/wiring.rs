@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::activity::ActivityLog;
 use super::control::Jobs;
 use super::delivery::Results;
 use super::hooks::{Hooks, Observer};
@@ -26,6 +27,7 @@ pub struct Engine {
     pub policies: Arc<Policies>,
     pub accounts: Arc<Accounts>,
     pub job_cache: Arc<JobCache>,
+    pub(crate) activity: ActivityLog,
     pub(super) cleaner: Arc<Cleaner>,
     pub(super) limiter: Arc<Limiter>,
     pub(super) liveness: Arc<Liveness>,
@@ -64,6 +66,7 @@ impl Engine {
         ));
         let observer = hooks.observer.clone();
         Self {
+            activity: ActivityLog::new(&shared),
             shared,
             submitter,
             jobs,
@@ -87,6 +90,11 @@ impl Engine {
     pub(crate) async fn flush(&self) {
         let background = &self.shared.background;
         background.close();
-        futures::join!(self.scheduler.flush(), self.limiter.flush(), background.wait());
+        futures::join!(
+            self.scheduler.flush(),
+            self.limiter.flush(),
+            self.activity.flush(),
+            background.wait()
+        );
     }
 }

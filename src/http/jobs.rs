@@ -13,8 +13,8 @@ use super::error::{ApiError, Reply};
 use super::extract::{Fields, Query};
 use super::{App, Routes};
 use crate::engine::{
-    Cursor, JobFilter, JobList, JobView, Order, ResultFilter, ResultPage, ResultStatus,
-    ResumeRequest, RetryRequest, Transcript,
+    Cursor, JobFilter, JobList, JobSettings, JobView, Order, ResultFilter, ResultPage,
+    ResultStatus, ResumeRequest, RetryRequest, Transcript,
 };
 use crate::service::{Caller, TokenRequest, TokenView};
 
@@ -24,6 +24,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list))
         .routes(routes!(status, delete))
+        .routes(routes!(settings))
         .routes(routes!(results))
         .routes(routes!(summaries))
         .routes(routes!(transcript))
@@ -81,6 +82,16 @@ async fn status(
     Ok(Json(app.services.engine.jobs.get(scope, id).await?))
 }
 
+/// Get what a job asks: its prompts, model and other settings
+#[utoipa::path(get, path = "/jobs/{id}/settings", responses((status = 200, body = JobSettings)))]
+async fn settings(
+    State(app): State<App>,
+    caller: Caller,
+    JobPath(id): JobPath,
+) -> Reply<JobSettings> {
+    Ok(Json(app.services.engine.jobs.settings(caller.scope(), id).await?))
+}
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct ResultsWanted {
@@ -95,6 +106,8 @@ struct ResultsWanted {
     /// Only results from this index on.
     #[param(value_type = Option<u64>, maximum = 4_294_967_295_i64)]
     from: Option<u32>,
+    /// In input order, leave out the rows that have no result yet, and go on past them.
+    skip_unfinished: Option<bool>,
 }
 
 /// Get a page of results, while the job runs or after
@@ -112,7 +125,11 @@ async fn results(
     Query(wanted): Query<ResultsWanted>,
 ) -> Reply<ResultPage> {
     let cursor = Cursor::resuming(wanted.order, wanted.after.as_deref())?;
-    let filter = ResultFilter { status: wanted.status, from: wanted.from.unwrap_or(0) };
+    let filter = ResultFilter {
+        status: wanted.status,
+        from: wanted.from.unwrap_or(0),
+        skip_unfinished: wanted.skip_unfinished.unwrap_or(false),
+    };
     let page =
         app.services.engine.results.page(credential.to_read(id)?, id, cursor, wanted.limit, filter);
     Ok(Json(page.await?))

@@ -37,6 +37,9 @@ use crate::engine::FairLimit;
 use crate::ports::Presigner;
 use crate::service::Services;
 
+const UPLOAD_READERS: u32 = 6;
+const UPLOAD_READERS_PER_TENANT: u32 = 2;
+
 /// The default suits a server that anyone can reach.
 #[derive(Clone, Default)]
 pub struct Options {
@@ -57,7 +60,8 @@ struct Service {
     services: Arc<Services>,
     options: Options,
     body_memory: FairLimit,
-    run_reads: FairLimit,
+    /// For the requests that read an upload, each of which keeps a thread busy.
+    upload_readers: FairLimit,
 }
 
 type App = Arc<Service>;
@@ -65,12 +69,8 @@ type Routes = OpenApiRouter<App>;
 
 impl Service {
     fn new(services: Arc<Services>, options: Options) -> App {
-        Arc::new(Self {
-            services,
-            options,
-            body_memory: body::memory_limit(),
-            run_reads: runs::read_limit(),
-        })
+        let upload_readers = FairLimit::new(UPLOAD_READERS, UPLOAD_READERS_PER_TENANT);
+        Arc::new(Self { services, options, body_memory: body::memory_limit(), upload_readers })
     }
 
     /// Completes when a request that is being held open has to be answered.

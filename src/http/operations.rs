@@ -1,18 +1,25 @@
-//! Metrics and overviews, for operators and for Prometheus.
+//! Metrics and overviews, for the dashboard and for Prometheus.
 
 use axum::Json;
 use axum::extract::State;
 use axum::response::IntoResponse;
+use serde::Serialize;
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::auth::{Admin, Credential, JobPath};
 use super::error::{ApiError, Reply};
 use super::{App, Routes};
 use crate::domain::ChunkMap;
-use crate::service::Overview;
+use crate::engine::{Activity, Scope};
+use crate::service::{Caller, Overview};
 
 pub fn routes() -> Routes {
-    metrics_route().routes(routes!(overview)).routes(routes!(map))
+    metrics_route()
+        .routes(routes!(overview))
+        .routes(routes!(activity))
+        .routes(routes!(me))
+        .routes(routes!(map))
 }
 
 pub fn metrics_route() -> Routes {
@@ -26,10 +33,43 @@ async fn metrics(State(app): State<App>, _: Admin) -> Result<impl IntoResponse, 
     Ok(([("content-type", "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
-/// Get the queues' depths, and the limits of the models in use
+/// Get each queue's backlog, and the limits of the models in use
 #[utoipa::path(get, path = "/overview", responses((status = 200, body = Overview)))]
 async fn overview(State(app): State<App>, _: Admin) -> Reply<Overview> {
-    Ok(Json(app.services.monitor.overview().await?))
+    let activity = app.services.engine.activity.report(Scope::Everyone).await?;
+    Ok(Json(app.services.monitor.overview(activity).await?))
+}
+
+/// Get the last 10 minutes' calls to each model: the tenant's or, for an admin, everyone's
+#[utoipa::path(get, path = "/activity", responses((status = 200, body = Activity)))]
+async fn activity(State(app): State<App>, caller: Caller) -> Reply<Activity> {
+    Ok(Json(app.services.engine.activity.report(caller.scope()).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Me {
+    tenant: String,
+    is_admin: bool,
+    /// What a job gets if it names none.
+    default_provider: String,
+    default_model: Option<String>,
+    /// All that are configured. The tenant may be limited to some of them.
+    providers: Vec<String>,
+    queues: Vec<String>,
+}
+
+/// Get the caller's tenant and role, and the names that its jobs can use
+#[utoipa::path(get, path = "/me", responses((status = 200, body = Me)))]
+async fn me(State(app): State<App>, caller: Caller) -> Json<Me> {
+    let setup = app.services.setup();
+    Json(Me {
+        tenant: caller.tenant,
+        is_admin: caller.is_admin,
+        default_provider: setup.default_provider.clone(),
+        default_model: setup.default_model.clone(),
+        providers: setup.upstreams.keys().cloned().collect(),
+        queues: setup.queues.clone(),
+    })
 }
 
 /// Get the state of a job's chunks, in up to 200 cells

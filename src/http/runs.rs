@@ -10,19 +10,9 @@ use super::error::Reply;
 use super::extract::Fields;
 use super::{App, Routes};
 use crate::domain::FileId;
-use crate::engine::{
-    CheckedRequest, FairLimit, Forecast, JobRequest, Prepared, Repeat, Result, Submitted,
-};
+use crate::engine::{CheckedRequest, Forecast, JobRequest, Prepared, Repeat, Result, Submitted};
 use crate::input::read_bundle;
 use crate::service::{Caller, Services};
-
-/// Reading an upload keeps a thread busy, as a worker's split of one does.
-const READS_AT_ONCE: u32 = 6;
-const READS_AT_ONCE_PER_TENANT: u32 = 2;
-
-pub fn read_limit() -> FairLimit {
-    FairLimit::new(READS_AT_ONCE, READS_AT_ONCE_PER_TENANT)
-}
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(run)).routes(routes!(forecast))
@@ -77,7 +67,7 @@ async fn run(
     caller: Caller,
     Fields(request): Fields<RunRequest>,
 ) -> Reply<Submitted> {
-    let _turn = app.run_reads.acquire(&caller.tenant, 1).await;
+    let _turn = app.upload_readers.acquire(&caller.tenant, 1).await;
     let (checked, input) = request.read(&app.services, &caller).await?;
     Ok(Json(app.services.engine.submitter.submit_to_workers(&checked, input).await?))
 }
@@ -94,7 +84,7 @@ async fn forecast(
     caller: Caller,
     Fields(request): Fields<RunRequest>,
 ) -> Reply<Forecast> {
-    let _turn = app.run_reads.acquire(&caller.tenant, 1).await;
+    let _turn = app.upload_readers.acquire(&caller.tenant, 1).await;
     let (checked, input) = request.read(&app.services, &caller).await?;
     Ok(Json(app.services.engine.submitter.forecast(&checked, input).await?))
 }

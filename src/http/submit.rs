@@ -1,4 +1,4 @@
-//! `POST /jobs`.
+//! `POST /jobs`, and `POST /forecast`, which takes the same body.
 
 use std::iter;
 
@@ -12,12 +12,14 @@ use utoipa::{PartialSchema, ToSchema};
 use utoipa_axum::routes;
 
 use super::body::Body;
-use super::error::ApiError;
+use super::error::{ApiError, Reply};
 use super::extract::{header, object, typed};
 use super::{App, Routes};
 use crate::domain::{FileId, JobId};
-use crate::engine::{JobRequest, Repeat, Submitted};
-use crate::input::{Items, document, paced, parsed_items};
+use crate::engine::{Forecast, JobRequest, Repeat, Submitted, steps_from_toml};
+use crate::input::{
+    InputError, Items, ReadOptions, Source, document, open_reader, paced, parsed_items,
+};
 use crate::service::Caller;
 
 /// Up to here, splitting a body takes less time than handing it to another thread.
@@ -25,7 +27,7 @@ const SMALL_BODY_BYTES: usize = 16 * 1024;
 const IDEMPOTENCY_KEY_BYTES_MAX: usize = 256;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(submit))
+    Routes::new().routes(routes!(submit)).routes(routes!(forecast))
 }
 
 /// The body: an input, and a [`JobRequest`]'s fields beside it.
@@ -44,6 +46,32 @@ struct InputFields {
     /// An upload, which a worker splits.
     #[schema(value_type = Option<String>)]
     file_id: Option<FileId>,
+    /// The text of a flow file, in place of `steps`. It cannot name other files.
+    flow_toml: Option<String>,
+}
+
+enum Input {
+    /// Opens the text or the items in the body.
+    Inline(Box<dyn FnOnce() -> Result<Source, InputError> + Send>),
+    Upload(FileId),
+}
+
+impl InputFields {
+    fn into_input(self, read: &ReadOptions) -> Result<Input, ApiError> {
+        let read = read.clone();
+        Ok(match (self.document_text, self.items, self.file_id) {
+            (Some(text), None, None) => {
+                Input::Inline(Box::new(move || document("document_text", text, &read)))
+            }
+            (None, Some(rows), None) => Input::Inline(Box::new(|| parsed_items("items", rows))),
+            (None, None, Some(file)) => Input::Upload(file),
+            _ => {
+                return Err(ApiError::invalid(
+                    "give exactly one of `document_text`, `items` and `file_id`",
+                ));
+            }
+        })
+    }
 }
 
 impl NewJob {
@@ -57,9 +85,16 @@ impl NewJob {
         }
 
         let Fields { items, mut others } = object(body)?;
-        let input = ["document_text", "file_id"].into_iter();
+        let input = ["document_text", "file_id", "flow_toml"].into_iter();
         let input = input.filter_map(|name| others.shift_remove_entry(name)).collect();
-        Ok(Self { input: InputFields { items, ..typed(input)? }, request: typed(others)? })
+        let input = InputFields { items, ..typed(input)? };
+        let mut request: JobRequest = typed(others)?;
+        if let Some(text) = &input.flow_toml
+            && request.steps.replace(steps_from_toml(text).map_err(ApiError::invalid)?).is_some()
+        {
+            return Err(ApiError::invalid("give `steps` or `flow_toml`, not both"));
+        }
+        Ok(Self { input, request })
     }
 }
 
@@ -111,29 +146,46 @@ async fn submit(
     let is_quick =
         body.len() <= SMALL_BODY_BYTES && request.prompt.is_none() && request.steps.is_none();
     let checked = app.services.check_request(&caller, request, repeat(&headers)?).await?;
-    let read = checked.read.clone();
-    let open: Box<dyn FnOnce() -> _ + Send> =
-        match (input.document_text, input.items, input.file_id) {
-            (Some(text), None, None) => Box::new(move || document("document_text", text, &read)),
-            (None, Some(rows), None) => Box::new(move || parsed_items("items", rows)),
-            (None, None, Some(file)) => {
-                return Ok(accepted(
-                    &app.services.engine.submitter.submit_upload(&checked, file).await?,
-                ));
-            }
-            _ => {
-                return Err(ApiError::invalid(
-                    "give exactly one of `document_text`, `items` and `file_id`",
-                ));
-            }
-        };
-    let sources = iter::once_with(open);
+    let submitter = &app.services.engine.submitter;
+    let sources = match input.into_input(&checked.read)? {
+        Input::Upload(file) => {
+            return Ok(accepted(&submitter.submit_upload(&checked, file).await?));
+        }
+        Input::Inline(open) => iter::once_with(open),
+    };
     let input = if is_quick {
         checked.prepare(sources)
     } else {
         checked.prepare_blocking(paced(sources)).await
     }?;
-    Ok(accepted(&app.services.engine.submitter.submit(&checked, input).await?))
+    Ok(accepted(&submitter.submit(&checked, input).await?))
+}
+
+/// Check a job's whole input, and estimate its tokens, cost and time
+///
+/// It takes the body of `POST /jobs`, makes no job and calls no model.
+#[utoipa::path(
+    post,
+    path = "/forecast",
+    operation_id = "forecast_job",
+    request_body = NewJob,
+    responses((status = 200, body = Forecast)),
+)]
+async fn forecast(State(app): State<App>, caller: Caller, Body(body): Body) -> Reply<Forecast> {
+    let NewJob { input, request } = NewJob::parse(&body)?;
+    let checked = app.services.check_request(&caller, request, Repeat::WhileUnfinished).await?;
+    let (submitter, read) = (&app.services.engine.submitter, checked.read.clone());
+    let input = match input.into_input(&read)? {
+        Input::Inline(open) => checked.prepare_blocking(paced(iter::once_with(open))).await?,
+        Input::Upload(file) => {
+            let _permit = app.upload_readers.acquire(&caller.tenant, 1).await;
+            let open = |name: String, content| {
+                iter::once_with(move || open_reader(&name, Box::new(content), &read))
+            };
+            submitter.prepare_upload(&checked, file, open).await?
+        }
+    };
+    Ok(Json(submitter.forecast(&checked, input).await?))
 }
 
 fn accepted(submitted: &Submitted) -> (StatusCode, Json<Accepted>) {

@@ -8,23 +8,27 @@ use axum::extract::{OriginalUri, State};
 use axum::http::HeaderMap;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::auth::{Credential, FilePath};
 use super::body::declared_size;
 use super::error::{ApiError, Reply};
-use super::extract::{Fields, header};
+use super::extract::{Fields, Query, header};
 use super::{App, Routes};
 use crate::domain::FileId;
-use crate::engine::Error;
+use crate::engine::{Error, UploadPreview};
+use crate::input::ReadOptions;
 use crate::records::{Right, whole_blob};
 use crate::service::{Caller, Services, UploadView, check_upload_size};
 
 const URL_LASTS: Duration = Duration::from_secs(3600);
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(begin_upload)).routes(routes!(fill_upload, delete_upload))
+    Routes::new()
+        .routes(routes!(begin_upload))
+        .routes(routes!(fill_upload, delete_upload))
+        .routes(routes!(preview_upload))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -102,6 +106,34 @@ async fn fill_upload(
         .into_data_stream()
         .map_err(|error| Error::Invalid(format!("the upload broke off ({error}); send it again")));
     Ok(Json(app.services.uploads.fill(credential.to_fill(id)?, id, content).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct PreviewWanted {
+    /// As for a job.
+    encoding: Option<String>,
+    /// As for a job.
+    skip_unreadable: Option<bool>,
+}
+
+/// Get an upload's columns and first rows
+#[utoipa::path(
+    get,
+    path = "/uploads/{id}/preview",
+    params(PreviewWanted),
+    responses((status = 200, body = UploadPreview)),
+)]
+async fn preview_upload(
+    State(app): State<App>,
+    caller: Caller,
+    FilePath(id): FilePath,
+    Query(PreviewWanted { encoding, skip_unreadable }): Query<PreviewWanted>,
+) -> Reply<UploadPreview> {
+    let skip_unreadable = skip_unreadable.unwrap_or(false);
+    let options = ReadOptions { encoding, skip_unreadable, ..ReadOptions::default() };
+    let _permit = app.upload_readers.acquire(&caller.tenant, 1).await;
+    Ok(Json(app.services.engine.submitter.preview_upload(&caller.tenant, id, options).await?))
 }
 
 /// Remove an upload before it expires

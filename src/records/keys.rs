@@ -5,9 +5,9 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 
 use super::{
-    ApiKey, CacheEntry, DeadMessage, DlqCleanupRequest, DlqImported, DlqLock, FileListing, Grant,
-    JournalPage, LargeRecord, Lease, Listing, Manifest, ResultFile, SplitSettings, Tombstone,
-    Upload, WebhookDelivery,
+    ActivityMinute, ApiKey, CacheEntry, DeadMessage, DlqCleanupRequest, DlqImported, DlqLock,
+    FileListing, Grant, JournalPage, LargeRecord, Lease, Listing, Manifest, ResultFile,
+    SplitSettings, Tombstone, Upload, WebhookDelivery,
 };
 use crate::domain::{
     AccountShard, Chunk, Digest, FailurePage, FileId, Job, JobId, JobRef, ManifestId, Nonce,
@@ -99,6 +99,11 @@ pub fn job_with_dead_letters(job: &Job) -> Address<JobRef> {
     jobs_with_dead_letters().at(listing_place(job.id, &job.origin))
 }
 
+/// The jobs that have a [`Job::backlog`].
+pub fn jobs_with_backlog() -> Partition<JobRef> {
+    Partition::new("backlog")
+}
+
 /// By the hash of their bodies.
 pub fn dead_messages() -> Partition<DeadMessage> {
     Partition::new("dlq/messages")
@@ -165,6 +170,11 @@ pub fn tombstone(nonce: Nonce) -> Address<Tombstone> {
 /// Format 1 kept another record under `quota/{limit}`. All that it held is learned again.
 pub fn quota(limit: Digest) -> Address<Quota> {
     Address::alone(format!("quota/2/{limit}"))
+}
+
+/// One of a fixed ring of records.
+pub fn activity(slot: u64) -> Address<ActivityMinute> {
+    Address::alone(format!("activity/{slot}"))
 }
 
 pub fn policies() -> Partition<Policy> {

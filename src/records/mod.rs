@@ -2,6 +2,7 @@
 //! call to a port, and transient errors are retried.
 
 mod access;
+mod activity;
 mod batcher;
 mod cache;
 mod dead_letters;
@@ -17,6 +18,7 @@ mod upload;
 use std::sync::Arc;
 
 pub use self::access::{ApiKey, Grant, Right};
+pub use self::activity::{ActivityMinute, CallCounts};
 pub use self::batcher::Batcher;
 pub use self::cache::Cache;
 pub use self::dead_letters::{DeadMessage, DlqCleanupRequest, DlqImported, DlqLock};

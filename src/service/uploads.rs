@@ -218,22 +218,22 @@ impl Uploads {
 
 #[async_trait]
 impl UploadStore for Uploads {
-    async fn keep_for(&self, tenant: &str, id: FileId, start: Timestamp) -> Result<()> {
+    async fn keep_for(&self, tenant: &str, id: FileId, start: Timestamp) -> Result<String> {
         loop {
             let Versioned { value: upload, version } = self.find(tenant, id).await?;
             read_part(&self.records, id, upload.parts, 0, 1).await?;
             if self.is_too_large(id, &upload).await? {
-                return check_upload_size(u64::MAX);
+                check_upload_size(u64::MAX)?;
             }
             let etag = unchanged_etag(&self.records, id, &upload).await?;
             if upload.expires_at >= start + KEPT_FOR && etag == upload.etag {
-                return Ok(());
+                return Ok(upload.name);
             }
             // With room to spare, so that a burst of jobs writes the record once.
             let expires_at = upload.expires_at.max(start + KEPT_FOR + KEPT_FOR / 100);
             let upload = Upload { expires_at, etag, ..upload };
             if self.records.put(keys::upload(id), &upload, Expect::Version(version)).await? {
-                return Ok(());
+                return Ok(upload.name);
             }
         }
     }

@@ -15,8 +15,11 @@ mod fuzz;
 pub mod memory;
 mod metrics;
 mod mounting;
+mod names;
+mod overview;
 #[path = "../input/pdf_builder.rs"]
 pub mod pdf_builder;
+mod previews;
 mod python;
 mod splitting;
 mod steering;

@@ -12,8 +12,8 @@ use crate::support::Rig;
 use crate::user::Outcome;
 
 /// Records that belong to no job, or that mark one as deleted for a time.
-const LASTING: [&str; 8] =
-    ["dlq", "keys", "policies", "account", "quota", "line", "lease", "tombstone"];
+const LASTING: [&str; 9] =
+    ["dlq", "keys", "policies", "account", "quota", "activity", "line", "lease", "tombstone"];
 
 /// A sweep, or the rest of a purge whose process was killed, comes well within this.
 const TIDYING_TIME_MAX: Duration = Duration::from_secs(120);

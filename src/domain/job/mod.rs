@@ -109,6 +109,9 @@ pub struct Origin {
     /// For a job of `run`: of its input and its calls, whichever provider they go to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<Digest>,
+    /// The name that it was given, or else its input's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -241,6 +244,12 @@ impl Job {
         let unfinished = self.open.len() + (self.chunks() - self.next + to_retry) as usize;
         let sharers = if self.runner.is_some() { 1 } else { unfinished.max(1) };
         (self.concurrency() as usize / sharers).max(1)
+    }
+
+    /// How many chunks an active job has yet to open. No queue has a message for them.
+    pub fn backlog(&self) -> u32 {
+        let to_retry = if self.retrying.is_some() { self.counters.failures } else { 0 };
+        if self.is_active() { self.chunks() - self.next + to_retry } else { 0 }
     }
 
     /// Whether the retry in progress leaves a chunk with this error as it is.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Jobs;
-use crate::domain::Job;
+use crate::domain::{Job, JobId};
 use crate::engine::error::{Error, Result};
 use crate::engine::job_cache::Scope;
 use crate::engine::view::{JobState, JobView};
@@ -16,15 +16,35 @@ const PAGE_MAX: usize = 1000;
 /// A page ends here even if a filter has left it short, so that no request reads every job.
 const LISTINGS_READ_MAX: usize = 5000;
 
+/// No tenant has a longer name, and a store may refuse a very long key.
+const TENANT_BYTES_MAX: usize = 256;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct JobFilter {
     pub state: Option<JobState>,
     pub user_id: Option<String>,
+    /// For admins. Any other key sees only its own tenant's jobs.
+    pub tenant: Option<String>,
+    /// A part of the job's name or id, in any case.
+    pub search: Option<String>,
     /// The `next` of the page before.
     pub after: Option<String>,
     /// 50 by default, and at most 1,000.
     pub limit: Option<usize>,
+}
+
+impl JobFilter {
+    fn matches(&self, job: &Job) -> bool {
+        let is_found = |search: &String| {
+            let (search, name) = (search.to_lowercase(), job.origin.name.as_deref().unwrap_or(""));
+            name.to_lowercase().contains(&search) || job.id.to_string().contains(&search)
+        };
+        self.state.is_none_or(|state| state == JobState::of(job))
+            && (self.user_id.is_none() || self.user_id == job.origin.user_id)
+            && self.tenant.as_ref().is_none_or(|tenant| *tenant == job.origin.tenant)
+            && self.search.as_ref().is_none_or(is_found)
+    }
 }
 
 /// Newest first. A filtered page may be short and still have a `next`.
@@ -43,8 +63,21 @@ impl Jobs {
                 "`after` is not a cursor; pass the `next` of the page before".into(),
             ));
         }
+        let matches = |job: &Job| {
+            scope.tenant().is_none_or(|tenant| tenant == job.origin.tenant) && filter.matches(job)
+        };
+        // A whole id needs no search, however old its job is.
+        if let Some(id) = filter.search.as_ref().and_then(|search| search.parse::<JobId>().ok()) {
+            let job = self.records.value(&keys::job(id)).await?.filter(matches);
+            let jobs = job.iter().map(|job| self.results.view(job)).collect();
+            return Ok(JobList { jobs, next: None });
+        }
+        let tenant = scope.tenant().or(filter.tenant.as_deref());
+        if tenant.is_some_and(|tenant| tenant.len() > TENANT_BYTES_MAX) {
+            return Ok(JobList { jobs: Vec::new(), next: None });
+        }
         let (partition, mut jobs, batch) =
-            (keys::listings(scope.tenant()), Vec::new(), limit.max(PAGE) + 1);
+            (keys::listings(tenant), Vec::new(), limit.max(PAGE) + 1);
         for _ in 0..LISTINGS_READ_MAX / batch {
             let mut listed = self.records.list(&partition, &after, batch).await?;
             let end = listed.get(batch - 1).map(|(place, _)| place.clone());
@@ -52,10 +85,6 @@ impl Jobs {
                 filter.user_id.is_none() || filter.user_id == listing.user_id
             });
             let found = self.cache.jobs_of(&listed).await?;
-            let matches = |job: &Job| {
-                scope.tenant().is_none_or(|tenant| tenant == job.origin.tenant)
-                    && filter.state.is_none_or(|state| state == JobState::of(job))
-            };
             for ((place, _), job) in listed.into_iter().zip(found) {
                 let Some(job) = job.filter(matches) else { continue };
                 if jobs.len() == limit {

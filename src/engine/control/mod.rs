@@ -2,6 +2,7 @@
 
 mod listing;
 mod model_change;
+mod settings;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use utoipa::ToSchema;
 
 pub use self::listing::{JobFilter, JobList};
 use self::model_change::change_model;
+pub use self::settings::JobSettings;
 use super::cleanups::Cleanups;
 use super::delivery::Results;
 use super::error::{Error, Result};

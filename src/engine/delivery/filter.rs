@@ -8,6 +8,8 @@ pub struct ResultFilter {
     pub status: Option<ResultStatus>,
     /// Only those from this index on.
     pub from: u32,
+    /// In input order, pass over the positions that have no result yet, and do not wait for them.
+    pub skip_unfinished: bool,
 }
 
 impl ResultFilter {

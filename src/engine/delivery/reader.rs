@@ -153,23 +153,31 @@ impl Reader<'_> {
             Order::Completion if is_halted && job.is_final() => self.cursor.position.max(job.next),
             Order::Completion => return Ok(false),
         });
-        let settled_to =
-            job.open.first_from(start).unwrap_or(if is_halted { u32::MAX } else { job.next });
+        let waits = !self.filter.skip_unfinished;
+        let first_open = job.open.first_from(start).filter(|_| waits);
+        let settled_to = first_open.unwrap_or(if is_halted { u32::MAX } else { job.next });
         let ready = start..settled_to.min(job.positions());
         if ready.is_empty() {
             return Ok(false);
         }
 
-        let (indices, end) = self.candidates(ready.clone()).await?;
+        let (mut indices, end) = self.candidates(ready.clone()).await?;
+        indices.retain(|index| job.open.get(*index).is_none());
         let addresses = indices.iter().map(|index| keys::chunk(job.nonce, *index)).collect();
         let records = &self.results.records;
         let mut chunks =
             Answers::new(records, indices.into_iter().zip(records.values(addresses).await?));
         while let Some((index, chunk)) = chunks.next().await? {
-            if self.room() == 0
-                || chunk.as_ref().is_some_and(|chunk| self.is_about_to_change(index, chunk))
-            {
+            if self.room() == 0 {
                 return Ok(false);
+            }
+            if chunk.as_ref().is_some_and(|chunk| self.is_about_to_change(index, chunk)) {
+                if waits {
+                    return Ok(false);
+                }
+                self.cursor.position = index + 1;
+                self.skipped += 1;
+                continue;
             }
             if chunk.is_none() && index < job.next {
                 return Err(Error::NotFound);

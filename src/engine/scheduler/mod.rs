@@ -195,6 +195,7 @@ impl Scheduler {
         let TenantWrites { mut writes, left_queue, booking } =
             self.accounts.writes_for(tenant, stored.map(|(job, _)| job), &mut job).await?;
         writes.extend(self.notifier.notification(stored.map(|(job, _)| job), &job));
+        writes.extend(self.backlog_listing(stored.map(|(job, _)| job), &job));
         if let Some((before, _)) = stored {
             let jobs = (before, &mut job);
             writes.extend(self.finish_index_update(&mut failures, jobs, cause, &reopening).await?);
@@ -209,6 +210,19 @@ impl Scheduler {
         writes.push(prepared.write);
         let job = Versioned { value: job, version: prepared.version };
         Ok(Revision { job, writes, messages: effects.messages, left_queue, booking, failures })
+    }
+
+    /// Keeps the list of jobs that have a backlog. A job that opens all its chunks at once, as a
+    /// small one does, costs no write.
+    fn backlog_listing(&self, before: Option<&Job>, job: &Job) -> Option<Write> {
+        let address = || keys::jobs_with_backlog().at(keys::listing_place(job.id, &job.origin));
+        match (before.map_or(0, Job::backlog), job.backlog()) {
+            (0, 1..) => {
+                Some(self.records.prepare(address(), &job.reference(), Expect::Anything).write)
+            }
+            (1.., 0) => Some(address().delete(Expect::Anything)),
+            _ => None,
+        }
     }
 
     /// Sends the messages of a committed revision. The job's next advance records that they were

@@ -19,6 +19,7 @@ use crate::provider::Route;
 pub struct CheckedRequest {
     pub tenant: String,
     pub user_id: Option<String>,
+    pub name: Option<String>,
     pub options: JobOptions,
     pub read: ReadOptions,
     pub limit: Option<u32>,
@@ -181,6 +182,7 @@ impl Submitter {
         Ok(CheckedRequest {
             tenant: tenant.to_owned(),
             user_id: request.user_id,
+            name: request.name.filter(|name| !name.trim().is_empty()),
             options,
             read,
             limit: request.limit,

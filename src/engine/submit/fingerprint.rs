@@ -4,9 +4,10 @@
 use super::request::JobRequest;
 use crate::domain::{Canonical, Digest, Spec};
 
-/// The hash of the whole request. An idempotency key must always come with the same one.
+/// The hash of the whole request but its name. An idempotency key must always come with the same one.
 pub fn of_request(request: &JobRequest) -> Digest {
     let JobRequest {
+        name: _,
         user_id,
         prompt,
         system,

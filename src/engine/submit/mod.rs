@@ -8,6 +8,7 @@ mod list_prices;
 mod options;
 mod page_writer;
 mod prepare;
+mod preview;
 mod pricing;
 mod repeats;
 mod request;
@@ -32,9 +33,12 @@ pub use self::list_prices::list_price;
 pub use self::options::{budget, validate};
 pub(super) use self::page_writer::PageWriter;
 pub use self::prepare::{Estimate, Prepared, readable};
+pub use self::preview::UploadPreview;
+use self::request::job_name;
 pub use self::request::{JobRequest, Repeat};
 use self::stage::{Input, SUBMIT_TIME_MAX, Staged};
 pub use self::step_forecast::StepForecast;
+pub use self::steps::steps_from_toml;
 use super::error::{Error, Result};
 use super::hooks::{Hooks, Notifier, UploadStore};
 use super::job_cache::{Cause, JobCache};
@@ -201,6 +205,7 @@ impl Submitter {
         let origin = Origin {
             tenant: checked.tenant.clone(),
             user_id: checked.user_id.clone(),
+            name: checked.name.clone(),
             created_at,
             fingerprint,
             index_key,
@@ -285,7 +290,7 @@ impl Submitter {
                 }
                 let command = Command::Rerun { options, runner: asked.runner };
                 let job = self.scheduler.command(&self.jobs.track_known(earlier), command).await?;
-Ok(JobView::of(&job, self.clock.now()))
+                Ok(JobView::of(&job, self.clock.now()))
             }
             _ => Ok(JobView::of(&earlier.value, self.clock.now())),
         }
@@ -304,7 +309,9 @@ Ok(JobView::of(&job, self.clock.now()))
             )
             .into());
         }
-        let planned = staged.size.into_iter().fold(blank.clone(), Job::with_size);
+        let mut planned = staged.size.into_iter().fold(blank.clone(), Job::with_size);
+        planned.origin.name =
+            Some(job_name(blank.origin.name.as_ref().unwrap_or(&staged.input_name)));
         let Revision { job, mut writes, messages, booking, .. } =
             self.scheduler.next_revision(planned, None, &Cause::default()).await?;
         writes.extend_from_slice(&staged.writes);

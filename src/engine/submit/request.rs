@@ -40,6 +40,9 @@ impl Repeat {
 #[serde(default, deny_unknown_fields)]
 #[deny(missing_docs)]
 pub struct JobRequest {
+    /// What lists call the job; by default, its input's name. A repeated request finds its job
+    /// whatever its name, and the job keeps the first.
+    pub name: Option<String>,
     /// Whose job this is, among the tenant's users.
     pub user_id: Option<String>,
     /// A template over a row's columns, or over a document's chunk as `{{text}}`.
@@ -167,9 +170,12 @@ pub(super) fn check_sizes(request: &JobRequest) -> Result<()> {
     request.limit.map(|limit| within("limit", limit, 1..=u32::MAX)).transpose()?;
     let metadata = serde_json::to_vec(&request.metadata).map_or(0, |json| json.len());
     let user_id = request.user_id.as_ref().map_or(0, String::len);
-    for (name, bytes, most) in
-        [("user_id", user_id, NAME_BYTES_MAX), ("metadata", metadata, METADATA_BYTES_MAX)]
-    {
+    let own_name = request.name.as_ref().map_or(0, String::len);
+    for (name, bytes, most) in [
+        ("name", own_name, NAME_BYTES_MAX),
+        ("user_id", user_id, NAME_BYTES_MAX),
+        ("metadata", metadata, METADATA_BYTES_MAX),
+    ] {
         if bytes > most {
             return Err(Error::Invalid(format!(
                 "`{name}` has {bytes} bytes; shorten it to {most}"
@@ -177,6 +183,11 @@ pub(super) fn check_sizes(request: &JobRequest) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// One short line, which is safe to print on a terminal.
+pub(super) fn job_name(text: &str) -> String {
+    text[..text.floor_char_boundary(NAME_BYTES_MAX)].replace(char::is_control, " ")
 }
 
 pub(super) fn within<T: PartialOrd + std::fmt::Display>(

@@ -47,6 +47,7 @@ impl Submitter {
         let checked = CheckedRequest {
             tenant: job.origin.tenant.clone(),
             user_id: job.origin.user_id.clone(),
+            name: job.origin.name.clone(),
             options: job.options.clone(),
             read: read.clone(),
             limit,

@@ -20,6 +20,7 @@ pub(super) enum Input {
 
 /// An input that has been stored, and the writes to commit together with its job.
 pub(super) struct Staged {
+    pub input_name: String,
     pub size: Option<InputSize>,
     pub writes: Vec<Write>,
     pub began: Timestamp,
@@ -34,10 +35,13 @@ impl Submitter {
         nonce: Nonce,
     ) -> Result<Staged> {
         let (began, spec) = (self.clock.now(), encode(checked.spec()));
-        if let Input::Upload(file) = input {
-            let start = checked.options.run_at.unwrap_or_default().max(began);
-            self.uploads.keep_for(&checked.tenant, *file, start).await?;
-        }
+        let input_name = match input {
+            Input::Split(input) => input.name(),
+            Input::Upload(file) => {
+                let start = checked.options.run_at.unwrap_or_default().max(began);
+                self.uploads.keep_for(&checked.tenant, *file, start).await?
+            }
+        };
         let has_blobs = spec.len() > INLINE_BYTES_MAX
             || matches!(input, Input::Split(input) if !input.is_small());
         let mut writes = Vec::new();
@@ -72,11 +76,19 @@ impl Submitter {
                 None
             }
         };
-        Ok(Staged { size, writes, began, has_blobs })
+        Ok(Staged { input_name, size, writes, began, has_blobs })
     }
 }
 
 impl Prepared {
+    fn name(&self) -> String {
+        match &self.sources[..] {
+            [] => String::new(),
+            [only] => only.name.clone(),
+            [first, others @ ..] => format!("{} and {} more", first.name, others.len()),
+        }
+    }
+
     /// Whether storing it writes no blob.
     fn is_small(&self) -> bool {
         self.pages.is_small() && self.sources.len() <= 1 && self.warnings.is_empty()

@@ -55,6 +55,19 @@ impl From<WrittenFallback> for Fallback {
     }
 }
 
+/// The steps in the text of a flow file, as a request takes them.
+pub fn steps_from_toml(text: &str) -> Result<Map<String, Value>, String> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct FlowFile {
+        steps: Map<String, Value>,
+    }
+
+    toml::from_str(text).map(|FlowFile { steps }| steps).map_err(|error| {
+        format!("{:.1000}\nEach step is a table such as [steps.NAME]", error.to_string())
+    })
+}
+
 /// Empty for a job with a single prompt. `provider` is the job's.
 pub(super) fn steps_of(job: &JobRequest, provider: &str) -> Result<Vec<StepSpec>> {
     let Some(steps) = &job.steps else { return Ok(Vec::new()) };

@@ -39,13 +39,23 @@ impl Submitter {
     where
         S: Iterator<Item = Result<Source, InputError>> + Send + 'static,
     {
-        let UploadedFile { name, content } = self.uploads.open(&checked.tenant, id).await?;
+        let prepare = |name, content| checked.prepare_blocking(paced(open(name, content)));
+        self.read_upload(&checked.tenant, id, prepare).await
+    }
+
+    /// Runs `read` on the upload's name and content, while the content is fetched.
+    pub(super) async fn read_upload<T, F: Future<Output = Result<T>>>(
+        &self,
+        tenant: &str,
+        id: FileId,
+        read: impl FnOnce(String, UploadReader) -> F,
+    ) -> Result<T> {
+        let UploadedFile { name, content } = self.uploads.open(tenant, id).await?;
         let (sender, parts) = mpsc::channel(1);
-        let sources = open(name, UploadReader { parts, part: Bytes::new() });
-        let (fed, prepared) =
-            tokio::join!(feed(content, sender), checked.prepare_blocking(paced(sources)));
+        let reading = read(name, UploadReader { parts, part: Bytes::new() });
+        let (fed, outcome) = tokio::join!(feed(content, sender), reading);
         // A storage error comes first, since to the reader it looks like the end of the file.
-        fed.and(prepared)
+        fed.and(outcome)
     }
 }
 

@@ -87,12 +87,9 @@ impl Worker {
             .iter_mut()
             .for_each(|permit| permit.call_ended(&reply, began, own_timeout));
         let latency = self.now().since(began);
-        self.engine.observer.called(
-            request.provider_name(),
-            &reply.outcome,
-            latency,
-            request.quote.price,
-        );
+        let provider = request.provider_name();
+        self.engine.observer.called(provider, &reply.outcome, latency, request.quote.price);
+        self.engine.activity.count(&job.origin.tenant, provider, &request.model, &reply.outcome);
         if matches!(reply.outcome, Outcome::Answer { .. } | Outcome::ToolCalls { .. }) {
             self.review_concurrency(&row.handle, &admitted.permits, request.pool_size(), latency);
         }

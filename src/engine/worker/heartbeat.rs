@@ -1,4 +1,5 @@
 //! One heartbeat for the whole process keeps its lease, and all the messages that it holds, alive.
+//! It also stores the process's counts of calls.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -72,7 +73,13 @@ impl Worker {
                 self.note(self.extend_visibility().await);
             }
         };
-        futures::join!(renew, extend);
+        let report = async {
+            loop {
+                tokio::time::sleep(self.engine.shared.setup.tuning.activity_interval).await;
+                self.engine.activity.flush().await;
+            }
+        };
+        futures::join!(renew, extend, report);
     }
 
     async fn extend_visibility(&self) -> PortResult<()> {

@@ -18,6 +18,8 @@ pub struct DeadLetterFilter {
     pub tenant: Option<String>,
     /// Only chunks that failed at or after this time.
     pub since: Option<jiff::Timestamp>,
+    /// Only chunks that failed at or before this time.
+    pub until: Option<jiff::Timestamp>,
     pub limit: Option<usize>,
     /// Report what would be done, and do nothing.
     #[param(required = false)]
@@ -30,6 +32,7 @@ impl DeadLetterFilter {
             && (self.tenant.is_none() || self.tenant == letter.tenant)
             && self.code.as_ref().is_none_or(|code| *code == letter.error.code)
             && self.since <= letter.failed_at
+            && (self.until.is_none() || letter.failed_at <= self.until)
     }
 }
 
@@ -64,6 +67,10 @@ pub struct DeadLetterGroup {
     pub count: usize,
     /// One of the group's messages.
     pub example: String,
+    /// When its first letter failed. As a filter, this and `until` choose just this group's letters.
+    pub since: Option<jiff::Timestamp>,
+    /// When its last letter failed.
+    pub until: Option<jiff::Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -81,7 +88,8 @@ impl DeadLetterReport {
     pub(super) fn add(&mut self, letter: DeadLetterView, now: Timestamp) {
         let Failure { code, message: example, .. } = letter.error.clone();
         let (tenant, age) = (letter.tenant.clone(), age(&letter, now).to_owned());
-        self.add_group(DeadLetterGroup { code, tenant, age, count: 1, example });
+        let (since, until) = (letter.failed_at, letter.failed_at);
+        self.add_group(DeadLetterGroup { code, tenant, age, count: 1, example, since, until });
         if self.letters.len() < LETTERS_SHOWN_MAX {
             self.letters.push(letter);
         }
@@ -99,7 +107,11 @@ impl DeadLetterReport {
             (&group.code, &group.tenant, &group.age) == (&new.code, &new.tenant, &new.age)
         };
         match self.groups.iter_mut().find(is_same) {
-            Some(group) => group.count += new.count,
+            Some(group) => {
+                group.count += new.count;
+                group.since = group.since.min(new.since);
+                group.until = group.until.max(new.until);
+            }
             None => self.groups.push(new),
         }
     }

@@ -21,7 +21,7 @@ impl Metrics {
             );
         }
         lines.push(heading(QUEUE_DEPTH, "gauge", "Messages in a queue, for the whole back end."));
-        for QueueDepth { name, ready, hidden } in queues {
+        for QueueDepth { name, ready, hidden, .. } in queues {
             for (state, count) in [("ready", ready), ("hidden", hidden)] {
                 lines.push(sample(
                     QUEUE_DEPTH,

@@ -234,7 +234,7 @@ impl World {
 
     /// The records and blobs that belong to some job, or once did.
     pub fn remains(&self) -> Vec<String> {
-        let lasting = ["quota/", "account/", "policies", "lease/", "dlq/imported"];
+        let lasting = ["quota/", "activity/", "account/", "policies", "lease/", "dlq/imported"];
         let mut names: Vec<_> =
             self.store.0.lock().rows.keys().map(|key| key.partition.clone()).collect();
         names.retain(|name| !lasting.iter().any(|kind| name.starts_with(kind)));
