@@ -118,7 +118,8 @@ fn a_token_reads_one_job_until_it_expires(rig: Rig) {
     assert_eq!(server.get(&format!("{job}/results?token={token}"))["results"][0]["output"], "a");
     for route in routes(&server, "/jobs") {
         let at = |job| server.call(&format!("{}?token={token}", route.replace("/jobs/{id}", job)));
-        if route.starts_with("GET /jobs/") {
+        // A job's settings have its system prompt, which is not for its end user.
+        if route.starts_with("GET /jobs/") && !route.ends_with("/settings") {
             at(&other).is(404)
         } else {
             at(&job).is(401)
