@@ -79,6 +79,13 @@ impl<T> FairQueue<T> {
         self.lanes.get(&place.lane).map_or(0, |lane| lane.len)
     }
 
+    /// Whether all that waits is from later positions of the same job.
+    pub fn would_come_first(&self, place: Place) -> bool {
+        self.lanes.values().flat_map(|lane| &lane.jobs).all(|(job, waiting)| {
+            *job == place.job && waiting.keys().next().is_none_or(|(index, _)| *index > place.index)
+        })
+    }
+
     pub fn push(&mut self, place: Place, item: T) {
         let lane = self.lanes.entry(place.lane).or_insert_with(|| Lane {
             next_turn: self.now + place.stride(),

@@ -111,6 +111,53 @@ fn flows_keep_their_promises_among_crashes_freezes_and_failures() {
     }
 }
 
+/// Rows of three steps, each of which needs the one before.
+fn chain(name: &str, count: usize) -> Submission {
+    let steps = json!({
+        "one": {"prompt": "1 {{text}}"},
+        "two": {"prompt": "2 {{one}}"},
+        "three": {"prompt": "3 {{two}}"},
+    });
+    rows(name, count).with(|job| {
+        (job.prompt, job.provider, job.cache) = (None, Some(AGENT.into()), true);
+        job.steps = steps.as_object().cloned();
+    })
+}
+
+#[test]
+fn the_write_that_stores_a_result_also_claims_the_next_call() {
+    simulate(Config::remote(), async |world| {
+        // Tools, since a call to a model sometimes waits while the limiter reads its quota.
+        let steps = json!({
+            "one": {"prompt": "{{text}}"},
+            "two": {"tool": "lookup", "arguments": {"row": "{{one}}"}},
+            "three": {"tool": "refund", "arguments": {"row": "{{two}}"}},
+        });
+        let job = chain("c", 20).at_once(3).with(|job| job.steps = steps.as_object().cloned());
+        // Fewer slots than open rows, so that each next call needs the slot of the one before.
+        world.workers(1, 2);
+        let id = world.submit(job).await;
+        assert_eq!(world.at_rest(id).await.state, State::Succeeded);
+        let (first_claims, results) = (20, 20 * 3);
+        assert_eq!(world.audit.lock().job(id).chunk_writes, first_claims + results);
+        assert_eq!(world.flows.lock().peak, 2);
+    });
+}
+
+#[test]
+fn a_result_is_stored_at_once_when_the_next_call_has_to_wait() {
+    simulate(Config::local(), async |world| {
+        let victim = world.worker();
+        let id = world.submit(chain("c", 1).with(|job| job.rpm = Some(1))).await;
+        pass(30.0).await;
+        assert_eq!(world.flows.lock().answers_heard.len(), 1);
+        victim.crash();
+        world.worker();
+        assert_eq!(world.at_rest(id).await.state, State::Succeeded);
+        assert_eq!(Vec::from_iter(world.flows.lock().answers_heard.values().copied()), [1, 1, 1]);
+    });
+}
+
 #[test]
 fn parallel_calls_stay_within_the_jobs_concurrency() {
     simulate(Config::remote(), async |world| {

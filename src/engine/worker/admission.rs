@@ -30,8 +30,17 @@ const DEFERRAL_MAX: Duration = Duration::from_secs(600);
 /// Permission to make one call.
 pub(super) struct Admitted {
     pub permits: Vec<Permit>,
-    _slot: Slot,
-    _tool_permit: Option<OwnedSemaphorePermit>,
+    slot: Arc<Slot>,
+    tool_permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Admitted {
+    /// For a call that has finished: gives up its permits, and offers its slot to the row's next call.
+    pub fn make_way_for(&mut self, next: &mut SlotRequest) {
+        self.permits.clear();
+        self.tool_permit = None;
+        next.offer(&self.slot);
+    }
 }
 
 /// The state of the chunk's deadline when one of its calls begins to wait.
@@ -92,12 +101,12 @@ impl Worker {
             }
         };
         let admitted = tokio::select! {
-        biased;
-        admitted = self.acquire_all(&limits, call, &waiter, slot_request) => admitted,
-        () = handle.until(|now| now != run_state) => Err(Obstacle::Recheck),
-        () = better_target => Err(Obstacle::Recheck),
+            biased;
+            admitted = self.acquire_all(&limits, call, &waiter, slot_request) => admitted,
+            () = handle.until(|now| now != run_state) => Err(Obstacle::Recheck),
+            () = better_target => Err(Obstacle::Recheck),
             () = self.stop.cancelled() => Err(Obstacle::Recheck),
-        () = self.until_deadline(clock.deadline) => Err(Obstacle::Recheck),
+            () = self.until_deadline(clock.deadline) => Err(Obstacle::Recheck),
         };
         if let (Ok(_), Request::Model(request)) = (&admitted, &call.request) {
             self.engine.observer.admitted(request.provider_name(), self.now().since(began));
@@ -150,7 +159,7 @@ impl Worker {
         };
         match slot_request.slot(place).await {
             Some(slot) if permits.iter().all(Permit::try_use) && !self.stop.is_cancelled() => {
-                Ok(Admitted { permits, _slot: slot, _tool_permit: tool_permit })
+                Ok(Admitted { permits, slot, tool_permit })
             }
             _ => Err(Obstacle::Recheck),
         }

@@ -11,9 +11,9 @@ use super::compose::{Composed, Composer};
 use super::request::{Call, Request, Row};
 use super::reuse::{CacheWrites, Cached};
 use crate::domain::{
-    CallId, Chunk, Entry, Failure, FlowState, HISTORY_BYTES_MAX, Judgement, Money, Output, Plan,
-    Provenance, RetryRules, Rules, Settlement, StepStatus, StepValue, Timestamp, Verdict, code,
-    judge, judge_tool, unknown_outcome,
+    CallId, Chunk, Entry, Failure, FlowState, HISTORY_BYTES_MAX, Job, Judgement, Money, NextAction,
+    Output, Plan, Provenance, RetryRules, Rules, Settlement, StepStatus, StepValue, Timestamp,
+    Verdict, code, judge, judge_tool, unknown_outcome,
 };
 use crate::engine::error::Result;
 use crate::engine::limiter::PROBE_TIMEOUT;
@@ -86,6 +86,22 @@ impl<'a> Recorder<'a> {
 
     pub fn clock(&self) -> ChunkClock {
         ChunkClock { deadline: self.deadline(), has_started: self.chunk().started_at.is_some() }
+    }
+
+    /// Whether the job and the chunk's deadline allow more calls. With none in flight, this is decided
+    /// as for a chunk that nobody has claimed.
+    pub fn may_start_calls(&mut self, needed: &[CallId], job: &Job, now: Timestamp) -> bool {
+        if !self.running.is_empty() {
+            return self.deadline().is_none_or(|deadline| now < deadline);
+        }
+        if self.has_changes {
+            self.current.chunk.release(needed);
+        }
+        self.chunk().next_action(self.row.index, job, now) == NextAction::Call
+    }
+
+    pub fn unwritten_cache_entries(&self) -> usize {
+        self.cache_writes.count()
     }
 
     /// When the first of the `needed` calls that are in backoff may be made again.

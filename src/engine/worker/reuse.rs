@@ -29,6 +29,10 @@ pub(super) struct CacheWrites {
 }
 
 impl CacheWrites {
+    pub fn count(&self) -> usize {
+        self.keys.len()
+    }
+
     pub fn add(&mut self, key: Option<Digest>) {
         self.keys.extend(key.filter(|key| !self.keys.contains(key)));
     }

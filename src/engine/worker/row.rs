@@ -2,23 +2,23 @@
 //!
 //! The worker holds the chunk's claim exactly while it has calls in flight. Calls that can run at
 //! the same time do, each with its own permits and slot. One task makes all the chunk's writes, and
-//! each write covers whatever has happened since the one before.
+//! each write covers whatever has happened since the one before. So the write that stores a result
+//! also claims the next call, unless that call has to wait for a limit or a slot.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use super::Worker;
-use super::admission::{Admitted, ChunkClock, Obstacle};
+use super::admission::{Admitted, Obstacle};
 use super::call::Finished;
 use super::record::Recorder;
 use super::request::{Call, Request, Row};
-use super::reuse::Cached;
 use super::slots::SlotRequest;
-use crate::domain::{CallId, Event, Failure, Money, NextAction, Timestamp};
+use crate::domain::{CallId, Event, Failure, Money, Timestamp};
 use crate::engine::error::{Error, Result};
 use crate::engine::reconciler::VersionedChunk;
 
@@ -38,14 +38,8 @@ pub(super) enum Next {
     Lost,
 }
 
-/// The result of preparing a call.
-enum Prepared<'a> {
-    Admitted(Box<Call<'a>>, Admitted),
-    Cached(Box<Call<'a>>, Cached),
-    /// It does not fit the chunk's reservation.
-    Unfunded(Money),
-    Stopped(Obstacle),
-}
+/// How a call's wait for its permits and its slot has ended.
+type Admission<'a> = (Box<Call<'a>>, Result<Result<Admitted, Obstacle>>);
 
 /// Why the row starts no more calls here. Those in flight finish first.
 enum Stop {
@@ -63,7 +57,7 @@ pub(super) struct RowRun<'a> {
     active: BTreeMap<CallId, Money>,
     /// The calls that wait for money, each with its worst case.
     unfunded: BTreeMap<CallId, Money>,
-    preparing: FuturesUnordered<BoxFuture<'a, (CallId, Result<Prepared<'a>>)>>,
+    waiting: FuturesUnordered<BoxFuture<'a, Admission<'a>>>,
     admitted: Vec<(Box<Call<'a>>, Admitted)>,
     in_flight: FuturesUnordered<BoxFuture<'a, Finished<'a>>>,
     /// A finished call keeps its slot until its result is stored, so a crash loses only calls that
@@ -80,7 +74,7 @@ impl<'a> RowRun<'a> {
             recorder,
             active: BTreeMap::new(),
             unfunded: BTreeMap::new(),
-            preparing: FuturesUnordered::new(),
+            waiting: FuturesUnordered::new(),
             admitted: Vec::new(),
             in_flight: FuturesUnordered::new(),
             unstored: Vec::new(),
@@ -92,12 +86,15 @@ impl<'a> RowRun<'a> {
     /// largest future.
     pub async fn run(mut self, slot_request: &mut SlotRequest) -> Result<Next> {
         loop {
-            // Decide which calls the row needs now.
-            let needed = self.recorder.plan();
-            if self.stop.is_some() || self.recorder.is_ending() {
-                self.preparing.clear();
-                self.admitted.clear();
+            // Decide which calls the row needs now. Those that follow from a new result are prepared
+            // at once, to share its write.
+            let mut needed = self.recorder.plan();
+            if !self.unstored.is_empty() && !needed.is_empty() {
+                self.prepare(&needed, slot_request).await?;
+                self.take_ready_events();
+                needed = self.recorder.plan();
             }
+            self.drop_unclaimed_calls_if_stopping();
 
             // Claim the calls that were admitted, and commit the results that have come in.
             self.admitted.iter().for_each(|(call, _)| self.recorder.claim(call));
@@ -112,43 +109,71 @@ impl<'a> RowRun<'a> {
                 self.in_flight.push(self.worker.call(self.row, call, admitted, deadline).boxed());
             }
 
-            // Compose the further calls, and have them admitted.
-            if self.may_start_calls()? {
-                self.prepare(&needed, slot_request)?;
+            // Prepare the further calls, and judge what comes back.
+            self.prepare(&needed, slot_request).await?;
+            self.drop_unclaimed_calls_if_stopping();
+            if !self.recorder.has_changes() {
+                if self.waiting.is_empty() && self.in_flight.is_empty() {
+                    return Box::pin(self.finish()).await;
+                }
+                self.await_event(self.recorder.next_retry(&needed)).await;
             }
-            let is_idle = self.preparing.is_empty() && self.in_flight.is_empty();
-            if is_idle && !self.recorder.has_changes() {
-                return Box::pin(self.finish()).await;
-            }
-
-            // Judge what comes back.
-            if !is_idle {
-                self.await_events(self.recorder.next_retry(&needed)).await;
-            }
+            self.take_ready_events();
         }
     }
 
-    fn may_start_calls(&self) -> Result<bool> {
-        if self.stop.is_some() || self.recorder.is_ending() {
-            return Ok(false);
-        }
-        let now = self.worker.now();
-        Ok(if self.in_flight.is_empty() {
-            let job = self.row.handle.job()?;
-            self.recorder.chunk().next_action(self.row.index, &job, now) == NextAction::Call
-        } else {
-            self.recorder.deadline().is_none_or(|deadline| now < deadline)
-        })
+    fn is_stopping(&self) -> bool {
+        self.stop.is_some() || self.recorder.is_ending()
     }
 
-    fn prepare(&mut self, needed: &[CallId], slot_request: &mut SlotRequest) -> Result<()> {
-        let (job, now) = (self.row.handle.job()?, self.worker.now());
-        let (most, limit) =
-            (job.calls_per_chunk().min(CALLS_AT_ONCE_MAX), job.spending_limit(self.row.index));
+    fn drop_unclaimed_calls_if_stopping(&mut self) {
+        if self.is_stopping() {
+            self.waiting.clear();
+            self.admitted.clear();
+        }
+    }
+
+    /// Composes the `needed` calls that can begin. Each is answered from an earlier job, or else
+    /// starts to wait for its admission.
+    async fn prepare(&mut self, needed: &[CallId], slot_request: &mut SlotRequest) -> Result<()> {
+        let calls = self.compose(needed)?;
+        let lookups = calls.iter().map(|call| self.worker.find_cached(self.row, call));
+        let found = join_all(lookups).await;
+        let mut admissions = 0;
+        for (call, cached) in calls.into_iter().zip(found) {
+            let id = call.id;
+            match cached {
+                Ok(None) if self.active[&id] == call.worst_case() => {
+                    let mut slot_request = slot_request.take();
+                    if let Some(finished) = self.unstored.get_mut(admissions) {
+                        finished.make_way_for(&mut slot_request);
+                    }
+                    self.admit(call, slot_request);
+                    admissions += 1;
+                    continue;
+                }
+                Ok(None) => self.unfunded.extend([(id, call.worst_case())]),
+                Ok(Some(cached)) => self.recorder.reuse(&call, cached),
+                Err(error) => self.stop = Some(Stop::Fault(error)),
+            }
+            self.release_funds(id);
+        }
+        Ok(())
+    }
+
+    /// Adds the calls to `active`. One that does not fit the chunk's reservation holds no money.
+    #[expect(clippy::vec_box, reason = "each call stays in its box until it has been judged")]
+    fn compose(&mut self, needed: &[CallId]) -> Result<Vec<Box<Call<'a>>>> {
+        let (job, now, mut calls) = (self.row.handle.job()?, self.worker.now(), Vec::new());
+        if self.is_stopping() || !self.recorder.may_start_calls(needed, &job, now) {
+            return Ok(calls);
+        }
+        let limit = job.spending_limit(self.row.index);
         for &id in needed {
-            if self.active.len() + self.unfunded.len() >= most
-                || self.stop.is_some()
-                || self.recorder.is_ending()
+            let begun = self.active.len() + self.unfunded.len();
+            if begun >= job.calls_per_chunk()
+                || begun + self.recorder.unwritten_cache_entries() >= CALLS_AT_ONCE_MAX
+                || self.is_stopping()
             {
                 break;
             }
@@ -160,79 +185,57 @@ impl<'a> RowRun<'a> {
             match self.recorder.compose(id) {
                 Ok(Some(call)) => {
                     let held: Money = self.active.values().copied().sum();
-                    let is_funded =
-                        self.recorder.chunk().can_afford(held + call.worst_case(), limit)
-                            || call.worst_case().is_zero();
-                    self.active.insert(id, if is_funded { call.worst_case() } else { Money::ZERO });
-                    let clock = self.recorder.clock();
-                    let prepared = Self::look_up_or_admit(
-                        self.worker,
-                        self.row,
-                        call,
-                        is_funded,
-                        clock,
-                        slot_request.take(),
-                    );
-                    self.preparing.push(prepared.map(move |prepared| (id, prepared)).boxed());
+                    let fits = self.recorder.chunk().can_afford(held + call.worst_case(), limit);
+                    self.active.insert(id, if fits { call.worst_case() } else { Money::ZERO });
+                    calls.push(call);
                 }
                 Ok(None) => {}
                 Err(obstacle) => self.meet(id, obstacle),
             }
         }
-        Ok(())
+        Ok(calls)
     }
 
-    async fn look_up_or_admit(
-        worker: &'a Worker,
-        row: &'a Row,
-        mut call: Box<Call<'a>>,
-        is_funded: bool,
-        clock: ChunkClock,
-        mut slot_request: SlotRequest,
-    ) -> Result<Prepared<'a>> {
-        if let Some(cached) = worker.find_cached(row, &call).await? {
-            return Ok(Prepared::Cached(call, cached));
-        }
-        if !is_funded {
-            return Ok(Prepared::Unfunded(call.worst_case()));
-        }
+    fn admit(&mut self, mut call: Box<Call<'a>>, mut slot_request: SlotRequest) {
+        let (worker, row, clock) = (self.worker, self.row, self.recorder.clock());
         if let Request::Model(request) = &mut call.request {
             worker.route(row, request);
         }
-        Ok(match worker.admit(row, &call, clock, &mut slot_request).await? {
-            Ok(admitted) => Prepared::Admitted(call, admitted),
-            Err(obstacle) => Prepared::Stopped(obstacle),
-        })
+        self.waiting.push(Box::pin(async move {
+            let admitted = worker.admit(row, &call, clock, &mut slot_request).await;
+            (call, admitted)
+        }));
     }
 
-    /// Waits for something to happen, and then takes all else that is ready, to share one write.
-    async fn await_events(&mut self, next_retry: Option<Timestamp>) {
+    async fn await_event(&mut self, next_retry: Option<Timestamp>) {
         tokio::select! {
             biased;
             Some(finished) = self.in_flight.next() => self.on_finished(finished),
-            Some((id, prepared)) = self.preparing.next() => self.on_prepared(id, prepared),
+            Some(admission) = self.waiting.next() => self.on_admission(admission),
             () = self.worker.until_deadline(next_retry) => {}
-        }
-        while let Some(Some(finished)) = self.in_flight.next().now_or_never() {
-            self.on_finished(finished);
-        }
-        while let Some(Some((id, prepared))) = self.preparing.next().now_or_never() {
-            self.on_prepared(id, prepared);
         }
     }
 
-    fn on_prepared(&mut self, id: CallId, prepared: Result<Prepared<'a>>) {
-        match prepared {
-            Ok(Prepared::Admitted(call, admitted)) => match self.recorder.reused_earlier(&call) {
+    /// Takes all that has happened already, to share one write.
+    fn take_ready_events(&mut self) {
+        while let Some(Some(finished)) = self.in_flight.next().now_or_never() {
+            self.on_finished(finished);
+        }
+        while let Some(Some(admission)) = self.waiting.next().now_or_never() {
+            self.on_admission(admission);
+        }
+    }
+
+    fn on_admission(&mut self, (call, admitted): Admission<'a>) {
+        match admitted {
+            Ok(Ok(admitted)) => match self.recorder.reused_earlier(&call) {
                 Some(cached) => self.recorder.reuse(&call, cached),
                 None => return self.admitted.push((call, admitted)),
             },
-            Ok(Prepared::Cached(call, cached)) => self.recorder.reuse(&call, cached),
-            Ok(Prepared::Unfunded(worst_case)) => self.unfunded.extend([(id, worst_case)]),
-            Ok(Prepared::Stopped(obstacle)) => self.meet(id, obstacle),
+            Ok(Err(obstacle)) => self.meet(call.id, obstacle),
             Err(error) => self.stop = Some(Stop::Fault(error)),
         }
-        self.release_funds(id);
+        self.release_funds(call.id);
     }
 
     fn on_finished(&mut self, Finished { call, admitted, ending }: Finished<'a>) {

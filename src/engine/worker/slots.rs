@@ -1,6 +1,6 @@
 //! The slots that limit a worker's calls in flight, and how many more messages it should receive.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -101,7 +101,8 @@ impl Slots {
     }
 
     pub fn slot_request(self: &Arc<Self>, queue: usize) -> SlotRequest {
-        let mut slot_request = SlotRequest { slots: self.clone(), queue, is_pending: false };
+        let mut slot_request =
+            SlotRequest { slots: self.clone(), queue, is_pending: false, offered: Weak::new() };
         slot_request.set_pending(true);
         slot_request
     }
@@ -112,6 +113,7 @@ pub struct SlotRequest {
     slots: Arc<Slots>,
     queue: usize,
     is_pending: bool,
+    offered: Weak<Slot>,
 }
 
 impl SlotRequest {
@@ -121,7 +123,13 @@ impl SlotRequest {
             slots: self.slots.clone(),
             queue: self.queue,
             is_pending: std::mem::take(&mut self.is_pending),
+            offered: Weak::new(),
         }
+    }
+
+    /// Offers the slot of a finished call, for as long as that call still holds it.
+    pub fn offer(&mut self, slot: &Arc<Slot>) {
+        self.offered = Arc::downgrade(slot);
     }
 
     /// Stops counting as pending. Call it before waiting for anything else, so that the worker can
@@ -130,7 +138,13 @@ impl SlotRequest {
         self.set_pending(false);
     }
 
-    pub async fn slot(&mut self, place: Place) -> Option<Slot> {
+    pub async fn slot(&mut self, place: Place) -> Option<Arc<Slot>> {
+        if let Some(slot) = self.offered.upgrade()
+            && self.slots.state.lock().waiters.would_come_first(place)
+        {
+            self.withdraw();
+            return Some(slot);
+        }
         self.set_pending(true);
         let granted = {
             let mut state = self.slots.state.lock();
@@ -148,7 +162,7 @@ impl SlotRequest {
             None => Some(Slot(Some(self.slots.clone()))),
         };
         self.set_pending(false);
-        slot
+        slot.map(Arc::new)
     }
 
     fn set_pending(&mut self, is_pending: bool) {

@@ -26,6 +26,7 @@ pub struct JobHistory {
     pub settled: BTreeMap<(u32, u32), (Chunk, Option<String>)>,
     /// By the provider's ledger.
     pub billed: Money,
+    pub chunk_writes: usize,
     version: Version,
 }
 
@@ -116,6 +117,7 @@ impl Audit {
             chunks: BTreeMap::new(),
             settled: BTreeMap::new(),
             billed: Money::ZERO,
+            chunk_writes: 0,
             version: put.version,
         });
         if history.version != put.version {
@@ -197,10 +199,12 @@ impl Audit {
     }
 
     fn look_at_chunk(&mut self, world: &World, nonce: Nonce, index: u32, put: &Put, writer: usize) {
-        let old = self.jobs[&nonce].chunks.get(&index);
-        if old.is_some_and(|old| old.version == put.version) {
+        let history = self.jobs.get_mut(&nonce).unwrap();
+        if history.chunks.get(&index).is_some_and(|old| old.version == put.version) {
             return;
         }
+        history.chunk_writes += 1;
+        let old = self.jobs[&nonce].chunks.get(&index);
         let (chunk, now): (Chunk, _) = (decode(&put.value).unwrap(), world.now());
         let (name, generation) =
             (format!("chunk {index} of {}", self.jobs[&nonce].job.id), chunk.generation);
