@@ -50,10 +50,11 @@ pub use self::library::{Input, JobQueue};
 #[doc(inline)]
 pub use self::{
     config::{Backend, Settings, SettingsError},
-    domain::{Failure, Fallback, JobId, LongPromptPrice, Price, Usage},
+    domain::{BatchStage, Failure, Fallback, JobId, LongPromptPrice, Price, Usage},
     engine::{
         BatchResponse, CountedError, Error, JobRequest, JobResult, JobState, JobUsage, JobView,
-        Progress, Result, ResultStatus, ResultView, ResumeRequest, RetryRequest, Step, StepView,
+        Progress, RemoteBatchView, Result, ResultStatus, ResultView, ResumeRequest, RetryRequest,
+        Step, StepView,
     },
     input::isolate_pdf_reading,
     ports::PortError as StorageError,

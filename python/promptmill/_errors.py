@@ -19,7 +19,7 @@ KEYWORDS = {
     "timeout": "timeout_seconds",
     "webhook": "webhook_url",
 }
-_SWITCHES = {"allow_truncated", "fresh", "skip_unreadable"}
+_SWITCHES = {"allow_truncated", "batch", "fresh", "skip_unreadable"}
 
 
 class Error(Exception):

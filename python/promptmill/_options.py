@@ -81,6 +81,8 @@ class Options(_ModelOptions, total=False):
     run_at: datetime | str | None
     deadline: datetime | str | None
     budget_usd: float | None
+    batch: bool
+    """Use the provider's Batch API: half the price, and answers within a day."""
     price: tuple[float, float] | Mapping[str, float] | None
     """USD per million input and output tokens."""
     fresh: bool

@@ -13,17 +13,23 @@ use crate::engine::{Forecast, StepForecast};
 
 pub async fn show(api: &dyn Api, args: JobArgs, reporter: &Reporter) -> Result<Exit, Stop> {
     let request = args.request();
-    let reduces = request.reduce.is_some();
+    let (reduces, uses_batches) = (request.reduce.is_some(), request.batch);
     let forecast = api.forecast(request, &args.inputs).await?;
-    reporter.report(&forecast, || describe(&forecast, reduces))?;
+    reporter.report(&forecast, || describe(&forecast, reduces, uses_batches))?;
     Ok(Exit::Success)
 }
 
-fn describe(forecast: &Forecast, reduces: bool) -> String {
+fn describe(forecast: &Forecast, reduces: bool, uses_batches: bool) -> String {
     let Forecast { answer_tokens, tokens_per_second, first_prompt, .. } = forecast;
     let cost = forecast.cost_usd.and_then(Money::from_usd).map(|cost| format!("about {cost}"));
     let time =
         HumanDuration(Duration::try_from_secs_f64(forecast.seconds).unwrap_or(Duration::MAX));
+    let time = match uses_batches {
+        true => format!("up to a day for each wave of batches; about {time} with live calls"),
+        false => {
+            format!("about {time}, if each call generates {tokens_per_second} tokens a second")
+        }
+    };
     let output_tokens = HumanCount(forecast.output_tokens);
     let lengths = match forecast.measured_answers {
         0 if !forecast.steps.is_empty() => "assumed".to_owned(),
@@ -52,12 +58,7 @@ fn describe(forecast: &Forecast, reduces: bool) -> String {
         ),
         ("price", forecast.price.map(|price| price.to_string())),
         ("cost", cost.or(Some("unknown; give --price IN,OUT".into()))),
-        (
-            "time",
-            Some(format!(
-                "about {time}, if each call generates {tokens_per_second} tokens a second"
-            )),
-        ),
+        ("time", Some(time)),
         ("not counted", Some(not_counted.join(", and ")).filter(|text| !text.is_empty())),
     ]);
     if forecast.steps.is_empty() {

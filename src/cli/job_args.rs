@@ -113,6 +113,9 @@ pub struct JobArgs {
     /// The most to spend; the job pauses before it would exceed this
     #[arg(long, value_name = "USD", help_heading = COST)]
     budget: Option<f64>,
+    /// Use the provider's Batch API: half the price, and answers within a day
+    #[arg(long, help_heading = COST)]
+    batch: bool,
     /// USD per million tokens, as IN,OUT or IN,OUT,CACHE_READ,CACHE_WRITE
     #[arg(long, value_name = "IN,OUT", value_parser = price, help_heading = COST)]
     price: Option<Price>,
@@ -136,6 +139,7 @@ impl JobArgs {
             model: args.model,
             provider: args.provider,
             fallback: args.fallback,
+            batch: args.batch,
             params: args.params.into_iter().collect(),
             max_tokens: args.max_tokens,
             allow_truncated: args.allow_truncated,

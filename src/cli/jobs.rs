@@ -4,6 +4,7 @@ use indicatif::HumanCount;
 
 use super::api::{Action, Api};
 use super::args::{JobsArgs, ResumeArgs};
+use super::batches;
 use super::exit::{Exit, Stop};
 use super::job_args::JobArgs;
 use super::progress::{commonest_error, counts, steps, usage};
@@ -14,6 +15,7 @@ use crate::engine::{JobFilter, JobList, JobState, JobView, Repeat, ResumeRequest
 pub async fn submit(api: &dyn Api, args: JobArgs, reporter: &Reporter) -> Result<Exit, Stop> {
     let job = api.submit(args.request(), &args.inputs, Repeat::WhileUnfinished).await?.job;
     note_implied_bound(&args, &job);
+    batches::note_start(&args.request(), &job);
     if reporter.json { reporter.report(&job, String::new) } else { say(job.job_id) }?;
     Ok(Exit::Success)
 }
@@ -112,6 +114,7 @@ fn describe(job: &JobView) -> String {
         ("results", Some(counts(job.progress))),
         ("commonest error", commonest_error(job).filter(|_| job.state != JobState::Failed)),
         ("usage", Some(usage(job.usage))),
+        ("saved by batches", batches::saved(job).map(|saved| saved.to_string())),
         ("price", job.price.map(|price| price.to_string())),
         ("budget", job.budget_usd.and_then(Money::from_usd).map(|budget| budget.to_string())),
         ("model", Some(job.model.clone())),
@@ -122,6 +125,10 @@ fn describe(job: &JobView) -> String {
         ("ended", job.ended_at.map(|ended_at| format!("{ended_at:.0}"))),
     ];
     let warnings = job.warnings.iter().flatten().map(|warning| ("warning", Some(warning.clone())));
-    let fields = fields(facts.into_iter().chain(warnings));
-    if job.steps.is_empty() { fields } else { format!("{fields}\n\n{}", steps(&job.steps)) }
+    let sections = [
+        Some(fields(facts.into_iter().chain(warnings))),
+        (!job.steps.is_empty()).then(|| steps(&job.steps)),
+        (!job.batches.is_empty()).then(|| batches::describe(&job.batches)),
+    ];
+    Vec::from_iter(sections.into_iter().flatten()).join("\n\n")
 }

@@ -9,7 +9,7 @@ use crate::domain::{DEFAULT_TENANT, JobId};
 use crate::engine::Scope::Everyone;
 use crate::engine::{
     Cursor, Forecast, JobFilter, JobList, JobRequest, JobView, Repeat, Result, ResultPage,
-    Submitted, Transcript, Updates,
+    Submitted, Transcript, Updates, Worker,
 };
 use crate::service::{DeadLetterAction, DeadLetterFilter, DeadLetterReport, Services};
 
@@ -20,6 +20,21 @@ impl Local {
     async fn flushed<T>(&self, result: Result<T>) -> Result<T> {
         self.0.engine.flush().await;
         result
+    }
+
+    /// There may be no worker to cancel the job's batches, so this and a delete do it themselves.
+    async fn cancel(&self, id: JobId) -> Result<JobView> {
+        let canceled = self.0.engine.jobs.cancel(Everyone, id).await?;
+        match Worker::wind_up_batches(&self.0.engine, id).await? {
+            true => self.job(id).await,
+            false => Ok(canceled),
+        }
+    }
+
+    async fn delete(&self, id: JobId) -> Result<JobView> {
+        let deleted = self.0.engine.jobs.delete(Everyone, id).await;
+        Worker::wind_up_batches(&self.0.engine, id).await?;
+        deleted
     }
 }
 
@@ -60,11 +75,11 @@ impl Api for Local {
 
     async fn steer(&self, id: JobId, action: Action) -> Result<JobView> {
         let job = match action {
-            Action::Cancel => self.0.engine.jobs.cancel(Everyone, id).await,
+            Action::Cancel => self.cancel(id).await,
             Action::Pause => self.0.engine.jobs.pause(Everyone, id).await,
             Action::Resume(request) => self.0.engine.jobs.resume(Everyone, id, &request).await,
             Action::Retry(request) => self.0.engine.jobs.retry(Everyone, id, &request).await,
-            Action::Delete => self.0.engine.jobs.delete(Everyone, id).await,
+            Action::Delete => self.delete(id).await,
         };
         // There may be no worker to finish a delete.
         self.0.engine.shared.cleanups.finish().await;

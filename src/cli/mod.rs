@@ -3,6 +3,7 @@
 mod api;
 mod args;
 mod attend;
+mod batches;
 mod bridge;
 mod connect;
 mod dead_letters;

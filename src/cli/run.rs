@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::api::Api;
 use super::args::RunArgs;
 use super::attend::attend;
+use super::batches;
 use super::exit::{Exit, Stop};
 use super::jobs::note_implied_bound;
 use super::output::Output;
@@ -30,6 +31,7 @@ pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
     let Submitted { job: at_start, is_new, on_other_provider } =
         api.submit(args.job.request(), &args.job.inputs, repeat).await?;
     note_implied_bound(&args.job, &at_start);
+    batches::note_start(&args.job.request(), &at_start);
     if let Some(JobView { job_id, state, progress, .. }) = on_other_provider {
         let command = if state == JobState::Failed { "retry" } else { "resume" };
         let provider = args.job.request().provider.unwrap_or_else(|| "PROVIDER".into());
@@ -54,6 +56,7 @@ pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
 
     let is_interrupted = interrupted.is_cancelled() && job.ended_at.is_none();
     summarise(&at_start, &job, began.elapsed());
+    batches::note_end(&job);
     advise(&job, is_interrupted, args.job.fresh);
     Ok(if is_interrupted { Exit::Interrupted } else { Exit::of(&job) })
 }

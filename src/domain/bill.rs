@@ -19,6 +19,9 @@ pub struct Bill {
     /// The worst case of the calls whose usage never became known.
     #[serde(default)]
     pub unconfirmed: Money,
+    /// How much more the calls that went through batches would have cost live.
+    #[serde(default, skip_serializing_if = "Money::is_zero")]
+    pub saved: Money,
 }
 
 impl Bill {

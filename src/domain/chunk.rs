@@ -60,6 +60,9 @@ pub struct Chunk {
     /// failure once they have ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failing: Option<Box<Settlement>>,
+    /// What the job has reserved for it since it was last parked to wait for a batch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub batch_reservation: Money,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -336,6 +339,45 @@ impl Chunk {
         self.state = ChunkState::Waiting {
             not_before: needed.iter().map(ready_at).min().unwrap_or_default(),
         };
+    }
+
+    /// Marks exactly these calls, each with its cache key, as waiting for a batch. `worst_case` is
+    /// theirs together.
+    pub fn mark_for_batch(
+        &mut self,
+        calls: impl Iterator<Item = (CallId, Option<Digest>)>,
+        worst_case: Money,
+        job: &Job,
+    ) {
+        self.calls.iter_mut().for_each(|call| call.is_batched = false);
+        for (id, cache_key) in calls {
+            let call = self.call_mut(id);
+            (call.is_batched, call.cache_key) = (true, cache_key);
+        }
+        (self.revision, self.batch_reservation) = (job.revision, self.bill.spent() + worst_case);
+    }
+
+    pub fn batched_calls(&self) -> impl Iterator<Item = CallId> {
+        self.calls.iter().filter(|call| call.is_batched).map(|call| call.id)
+    }
+
+    pub fn is_batched(&self, id: CallId) -> bool {
+        self.call(id).is_some_and(|call| call.is_batched)
+    }
+
+    pub fn unmark(&mut self, id: CallId) {
+        self.calls.iter_mut().filter(|call| call.id == id).for_each(|call| call.is_batched = false);
+    }
+
+    /// Bills the marked calls at their worst case, since their usage will never be known. Returns
+    /// whether there were any.
+    pub fn write_off_batched_calls(&mut self) -> bool {
+        let has_some = self.batched_calls().next().is_some();
+        if has_some {
+            self.bill.unconfirmed += self.batch_reservation - self.bill.spent();
+            self.calls.iter_mut().for_each(|call| call.is_batched = false);
+        }
+        has_some
     }
 
     /// Clears a lost worker's claim. The usage of its calls in flight will never be known, so they

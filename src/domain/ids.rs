@@ -87,6 +87,11 @@ hex_id! {
 }
 
 hex_id! {
+    /// Names a batch before the provider has.
+    BatchTag(u64), prefix: "", digits: 16
+}
+
+hex_id! {
     /// A cryptographic hash.
     Digest(u128), prefix: "", digits: 32
 }

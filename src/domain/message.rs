@@ -24,6 +24,8 @@ pub enum Task {
     Plan { asked_in: u64 },
     /// The copy of a dead letter. Moved back to its queue, it reopens the chunk.
     Reopen(DeadLetter),
+    /// Do what is due for the job's batches at the provider.
+    Batches,
 }
 
 /// One generation of a chunk. Each retry or redrive starts the next generation.

@@ -2,6 +2,7 @@
 
 mod account;
 pub(crate) mod as_pair;
+mod batch;
 mod bill;
 mod canonical;
 mod chunk;
@@ -25,6 +26,7 @@ mod time;
 mod tool;
 
 pub use account::*;
+pub use batch::*;
 pub use bill::*;
 pub use canonical::*;
 pub use chunk::*;

@@ -41,6 +41,9 @@ pub struct OpenCall {
     /// The tool's outcome was unknown, and a person has since asked for the row to run again.
     #[serde(skip_serializing_if = "is_default")]
     pub may_repeat: bool,
+    /// It waits for a provider's batch. Whoever stores its result, or calls it live, clears this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_batched: bool,
 }
 
 impl OpenCall {

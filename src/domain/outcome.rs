@@ -49,7 +49,9 @@ pub mod code {
     pub const BUDGET: &str = "budget";
     pub const OUTAGE: &str = "provider_outage";
     pub const UNKNOWN_PROVIDER: &str = "unknown_provider";
+    pub const NO_BATCH_API: &str = "no_batch_api";
 
+    pub const PROVIDER_BATCH: &str = "provider_batch";
     pub const RPM: &str = "rpm";
     pub const TPM: &str = "tpm";
     pub const CONCURRENCY: &str = "max_concurrency";

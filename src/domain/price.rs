@@ -104,6 +104,21 @@ impl Price {
         Self::new(input, dearest.output).of_total(Usage::new(input_tokens, output_tokens))
     }
 
+    /// What a provider's Batch API charges: half of each price.
+    pub fn in_batch(self) -> Self {
+        let half = |rate: f64| rate / 2.0;
+        Self {
+            cache_read: self.cache_read.map(half),
+            cache_write: self.cache_write.map(half),
+            long_prompt: self.long_prompt.map(|long| LongPromptPrice {
+                input: half(long.input),
+                output: half(long.output),
+                ..long
+            }),
+            ..Self::new(half(self.input), half(self.output))
+        }
+    }
+
     /// The higher of each price, for a prompt that is not long.
     pub fn max(self, other: Self) -> Self {
         Self {
@@ -165,6 +180,11 @@ impl Quote {
         let (input, output) = (tokens_at_most(request_bytes), max_tokens.unwrap_or(0).into());
         let worst_case = price.map(|price| price.worst_case(input, output)).unwrap_or_default();
         Self { price, worst_case }
+    }
+
+    pub fn in_batch(self) -> Self {
+        let rounded_up = self.worst_case - self.worst_case / 2;
+        Self { price: self.price.map(Price::in_batch), worst_case: rounded_up }
     }
 
     pub fn cost_of(self, usage: Usage) -> Money {

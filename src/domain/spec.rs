@@ -133,6 +133,9 @@ pub struct JobOptions {
     /// The `max_tokens` of a retry. It raises a step's own bound too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_max_tokens: Option<u32>,
+    /// Calls go through the provider's Batch API.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uses_batch_api: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -189,6 +192,19 @@ impl JobOptions {
         let of_steps = self.step_models.iter().map(|model| &model.price);
         let mut prices = self.batch_models.values().chain(of_steps);
         self.price.filter(|_| prices.all(|price| *price == self.price))
+    }
+
+    /// What nearly all of the job's calls cost, if its models all have the same price.
+    pub(crate) fn average_price(&self) -> Option<Price> {
+        self.only_price().map(|price| if self.uses_batch_api { price.in_batch() } else { price })
+    }
+
+    /// Whether both would send the same requests to the same place.
+    pub(crate) fn asks_the_same_as(&self, other: &Self) -> bool {
+        let bound = |options: &Self| options.max_tokens.filter(|_| !options.is_bound_implied);
+        (&self.model, &self.replaced_models, &self.moved_to)
+            == (&other.model, &other.replaced_models, &other.moved_to)
+            && (bound(self), self.retry_max_tokens) == (bound(other), other.retry_max_tokens)
     }
 
     pub(crate) fn price_of(&self, model: &str) -> Option<Price> {

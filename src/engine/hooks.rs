@@ -21,7 +21,14 @@ pub struct Hooks {
 
 /// Is told what this process does, so that it can record metrics.
 pub trait Observer: Send + Sync {
-    fn called(&self, provider: &str, outcome: &Outcome, took: Duration, price: Option<Price>);
+    /// `took` is `None` for a call that went through a batch.
+    fn called(
+        &self,
+        provider: &str,
+        outcome: &Outcome,
+        took: Option<Duration>,
+        price: Option<Price>,
+    );
     /// A call has waited this long for its limits and a slot.
     fn admitted(&self, provider: &str, waited: Duration);
     /// A chunk's first message has waited this long in its queue.

@@ -6,6 +6,7 @@
 
 mod activity;
 mod answers;
+mod batch_support;
 mod cleanups;
 mod control;
 mod delivery;
@@ -60,8 +61,8 @@ pub use self::submit::{JobRequest, Repeat, Submitter, list_price};
 pub use self::upstream::Upstream;
 pub(crate) use self::upstream::Upstreams;
 pub use self::view::{
-    CountedError, JobResult, JobState, JobUsage, JobView, Progress, ResultStatus, ResultView, Step,
-    StepView,
+    CountedError, JobResult, JobState, JobUsage, JobView, Progress, RemoteBatchView, ResultStatus,
+    ResultView, Step, StepView,
 };
 pub use self::wiring::Engine;
 pub use self::worker::{Invocation, Worker, WorkerOptions};

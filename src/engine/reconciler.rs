@@ -110,7 +110,8 @@ impl Reconciler {
         self.records.prepare(keys::chunk(job.nonce, current.index), &*current.chunk, fence)
     }
 
-    async fn write(&self, job: &Job, current: &mut VersionedChunk) -> PortResult<bool> {
+    /// A fenced write. Returns whether it applied. Either way, `current` is then as it is stored.
+    pub async fn write(&self, job: &Job, current: &mut VersionedChunk) -> PortResult<bool> {
         let write = self.fenced_write(job, current);
         current.update(&write, self.records.apply(&write.write).await?, job)
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::reply::RawResponse;
 use crate::domain::code;
 
 /// Daily quotas reset within this.
@@ -131,7 +132,7 @@ impl ApiError {
         Self { status, is_late: true, ..parsed }
     }
 
-    fn new(status: u16, name: Option<&str>, error: &Value) -> Self {
+    pub fn new(status: u16, name: Option<&str>, error: &Value) -> Self {
         let message = ["message", "Message", "detail"].iter().find_map(|name| error.get(name));
         let mut message = one_line(message.unwrap_or(error));
         // OpenRouter's own message is only "Provider returned error".
@@ -144,6 +145,22 @@ impl ApiError {
             names.into_iter().filter_map(Value::as_str).chain(name).chain([&*message]).collect();
         let searchable = searchable.join(" ").to_lowercase();
         Self { status, is_late: false, searchable, message, retry_delay: retry_delay(error) }
+    }
+
+    /// The reply that a live call would have got, for an error that a batch gives without a status.
+    pub fn as_response(error: &Value) -> RawResponse {
+        let (status, body) = (Self::from_object(error).status, json!({"error": error}).to_string());
+        RawResponse { status, request_id: None, body }
+    }
+
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// The figure that follows `words`, which are in lower case. It may have commas.
+    pub fn number_after(&self, words: &str) -> Option<u64> {
+        let figure = self.searchable.split_once(words)?.1.chars().filter(|it| *it != ',');
+        figure.take_while(char::is_ascii_digit).collect::<String>().parse().ok()
     }
 
     /// Whether the error holds any of `phrases`, which are in lower case.

@@ -9,8 +9,9 @@ use super::error::CallError;
 use super::finish_reason::FinishReason;
 use super::generation::Generation;
 use super::http::Response;
-use super::interface::{PassthroughReply, Provider, RawResponse, Reply, Route};
+use super::interface::Provider;
 use super::protocol::Protocol;
+use super::reply::{PassthroughReply, RawResponse, Reply, Route};
 use super::request::{Request, check_params};
 use super::tool_names::ToolNames;
 use super::transport::{Transport, check_status};
@@ -84,7 +85,21 @@ impl<P: Protocol> Client<P> {
         Self { transport: transport.clone(), protocol, remembered: Remembered::default() }
     }
 
-    fn body(&self, request: &Request<'_>, mut workarounds: Workarounds) -> Value {
+    /// The form in which the server last accepted such a request.
+    pub fn workarounds_for(&self, request: &Request<'_>) -> Workarounds {
+        self.remembered.get(request)
+    }
+
+    /// Classifies a whole reply with a successful status, which came in a batch.
+    pub fn read(&self, request: &Request<'_>, body: &[u8]) -> Outcome {
+        let mut generation = Generation::new(request);
+        match read_whole::<P>(body, &mut generation) {
+            Ok(()) => generation.finish(request),
+            Err(error) => generation.interrupted(self.transport.outcome(error, None)),
+        }
+    }
+
+    pub fn body(&self, request: &Request<'_>, mut workarounds: Workarounds) -> Value {
         if !self.protocol.can_enforce_schema(request) {
             workarounds.schema = SchemaMode::Prompt;
         }
@@ -109,11 +124,7 @@ impl<P: Protocol> Client<P> {
         }
         let body = response.body().await?;
         check_status(response, &body)?;
-        P::read(&body, generation)?;
-        if !generation.text.is_empty() || generation.call_count() > 0 {
-            // Simple servers give no reason for stopping.
-            generation.stop(FinishReason::Complete);
-        }
+        read_whole::<P>(&body, generation)?;
         if let Some(streaming) = request.stream {
             streaming.show(think_tags::answer(&generation.text, request));
         }
@@ -183,6 +194,15 @@ fn encode(body: &Value, prompt_bytes: usize) -> Bytes {
     let mut bytes = Vec::with_capacity(prompt_bytes + prompt_bytes / 16 + 128);
     serde_json::to_writer(&mut bytes, body).expect("writing to memory cannot fail");
     bytes.into()
+}
+
+fn read_whole<P: Protocol>(body: &[u8], generation: &mut Generation) -> Result<(), CallError> {
+    P::read(body, generation)?;
+    if !generation.text.is_empty() || generation.call_count() > 0 {
+        // Simple servers give no reason for stopping.
+        generation.stop(FinishReason::Complete);
+    }
+    Ok(())
 }
 
 fn raw_response(response: &Response, body: &[u8]) -> RawResponse {

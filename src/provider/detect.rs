@@ -12,8 +12,9 @@ use reqwest::Url;
 use tokio::sync::OnceCell;
 
 use super::client::Client;
-use super::interface::{PassthroughReply, Provider, Reply, Route};
+use super::interface::Provider;
 use super::protocol::Ollama;
+use super::reply::{PassthroughReply, Reply, Route};
 use super::request::{Request, Streaming};
 use super::transport::Transport;
 use crate::domain::Outcome;

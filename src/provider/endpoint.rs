@@ -8,6 +8,8 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::aws;
+use super::batch::{AnthropicBatches, OpenAiBatches, WithBatches};
+use super::batch_api::BatchApi;
 use super::client::Client;
 use super::detect::OllamaDetector;
 use super::http::Connections;
@@ -93,11 +95,17 @@ impl Endpoint {
         // Users write the URL of an Anthropic or Ollama server both with and without /v1.
         let above_v1 = strip(&base, "v1");
         let root = above_v1.as_ref().unwrap_or(&base);
-        let configured: Arc<dyn Provider> = match self.kind {
-            Kind::OpenAi => Arc::new(OpenAiApis::new(&transport, &base, &self.options)),
-            Kind::Anthropic => Arc::new(Client::new(&transport, Anthropic::new(root))),
-            Kind::Bedrock => Arc::new(Client::new(&transport, Bedrock::new(&base))),
-            Kind::Ollama => Arc::new(Client::new(&transport, Ollama::new(root))),
+        let (mut live, batches): (Arc<dyn Provider>, Option<Box<dyn BatchApi>>) = match self.kind {
+            Kind::OpenAi => {
+                let apis = Arc::new(OpenAiApis::new(&transport, &base, &self.options));
+                (apis.clone(), Some(Box::new(OpenAiBatches::new(&transport, &base, apis))))
+            }
+            Kind::Anthropic => {
+                let client = Arc::new(Client::new(&transport, Anthropic::new(root)));
+                (client.clone(), Some(Box::new(AnthropicBatches::new(&transport, root, client))))
+            }
+            Kind::Bedrock => (Arc::new(Client::new(&transport, Bedrock::new(&base))), None),
+            Kind::Ollama => (Arc::new(Client::new(&transport, Ollama::new(root))), None),
         };
 
         let ollama_imitates = match self.kind {
@@ -106,9 +114,12 @@ impl Endpoint {
             Kind::Bedrock | Kind::Ollama => false,
         };
         if ollama_imitates && public.is_none() && !self.options.skip_ollama_check {
-            return Ok(Arc::new(OllamaDetector::new(transport, root, configured)));
+            live = Arc::new(OllamaDetector::new(transport, root, live));
         }
-        Ok(configured)
+        Ok(match batches {
+            Some(batches) => Arc::new(WithBatches { live, batches }),
+            None => live,
+        })
     }
 
     fn key(&self) -> Option<&str> {

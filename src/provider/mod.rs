@@ -5,6 +5,9 @@
 
 mod api_error;
 mod aws;
+mod batch;
+mod batch_api;
+mod batch_file;
 mod blocks;
 mod client;
 mod detect;
@@ -19,6 +22,7 @@ mod openai_apis;
 mod options;
 mod passthrough;
 mod protocol;
+mod reply;
 mod request;
 mod secrets;
 mod setup_error;
@@ -31,9 +35,15 @@ mod workarounds;
 
 #[cfg(feature = "aws")]
 pub use self::aws::sign_for_aws;
+pub use self::batch_api::{
+    BatchApi, BatchError, BatchStatus, Found, Intent, LineResult, Lines, ResultLine,
+};
+pub use self::batch_file::{BatchFile, BatchLimits};
 pub use self::endpoint::{Endpoint, Kind};
-pub use self::interface::{PassthroughReply, Provider, RawResponse, Reply, Route};
+pub use self::interface::Provider;
 pub use self::options::{Headers, MaxTokensField, OpenAiApi, Options, Region};
+pub use self::reply::{PassthroughReply, RawResponse, Reply, Route};
 pub use self::request::{Request, Sink, Streaming, check_params};
 pub use self::setup_error::SetupError;
 pub(crate) use self::url::is_loopback;
+pub use self::workarounds::Form;

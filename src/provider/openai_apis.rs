@@ -7,13 +7,16 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use quick_cache::sync::Cache;
 use reqwest::Url;
+use serde_json::Value;
 
 use super::client::Client;
-use super::interface::{PassthroughReply, Provider, Reply, Route};
+use super::interface::Provider;
 use super::options::{OpenAiApi, Options};
 use super::protocol::{ChatCompletions, Responses};
+use super::reply::{PassthroughReply, Reply, Route};
 use super::request::Request;
 use super::transport::Transport;
+use super::workarounds::Form;
 use crate::domain::Outcome;
 
 const REMEMBERED_MAX: usize = 256;
@@ -33,6 +36,29 @@ impl OpenAiApis {
             responses: Client::new(transport, Responses::new(base)),
             configured: options.api,
             refused_by_chat: Cache::new(REMEMBERED_MAX),
+        }
+    }
+
+    pub fn form_of(&self, request: &Request<'_>) -> Form {
+        let uses_responses_api = self.known_api(request) == Some(OpenAiApi::Responses);
+        let workarounds = match uses_responses_api {
+            true => self.responses.workarounds_for(request),
+            false => self.chat.workarounds_for(request),
+        };
+        Form { uses_responses_api, workarounds }
+    }
+
+    pub fn body(&self, request: &Request<'_>, form: Form) -> Value {
+        match form.uses_responses_api {
+            true => self.responses.body(request, form.workarounds),
+            false => self.chat.body(request, form.workarounds),
+        }
+    }
+
+    pub fn read(&self, request: &Request<'_>, uses_responses_api: bool, body: &[u8]) -> Outcome {
+        match uses_responses_api {
+            true => self.responses.read(request, body),
+            false => self.chat.read(request, body),
         }
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use reqwest::Url;
 use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder, Url};
 
 use super::api_error::ApiError;
 use super::error::CallError;
@@ -42,6 +42,11 @@ impl Transport {
 
     pub async fn get(&self, url: Url) -> Result<Response, CallError> {
         self.connections.send(url, HeaderMap::new(), None).await
+    }
+
+    /// For the requests of a Batch API, which are few and large. It is not signed.
+    pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.connections.plain_client().request(method, url)
     }
 
     pub async fn post(&self, url: Url, body: Bytes) -> Result<Response, CallError> {

@@ -6,6 +6,7 @@
 use std::sync::OnceLock;
 
 use quick_cache::sync::Cache;
+use serde::{Deserialize, Serialize};
 
 use super::api_error::ApiError;
 use super::request::Request;
@@ -44,7 +45,7 @@ const SCHEMA: &[&str] = &[
 const CACHE_MARKER: &[&str] = &["prompt_cache", "cache_control", "cachepoint", "prompt caching"];
 
 /// The default is the usual form.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workarounds {
     /// Sends `max_completion_tokens` where `max_tokens` is usual, and the other way round.
     pub renames_max_tokens: bool,
@@ -54,8 +55,15 @@ pub struct Workarounds {
     pub omits_encrypted_reasoning: bool,
 }
 
+/// Which API and which workarounds a request needs. A batch cannot find that out by trying.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Form {
+    pub(super) uses_responses_api: bool,
+    pub(super) workarounds: Workarounds,
+}
+
 /// How a schema reaches the model, from the most reliable way to the most widely accepted.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum SchemaMode {
     /// The server enforces it.
     #[default]
@@ -66,7 +74,7 @@ pub enum SchemaMode {
     Prompt,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Caching {
     #[default]
     Usual,

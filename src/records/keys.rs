@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 
 use super::{
-    ActivityMinute, ApiKey, CacheEntry, DeadMessage, DlqCleanupRequest, DlqImported, DlqLock,
-    FileListing, Grant, JournalPage, LargeRecord, Lease, Listing, Manifest, ResultFile,
+    ActivityMinute, ApiKey, BatchTrial, CacheEntry, DeadMessage, DlqCleanupRequest, DlqImported,
+    DlqLock, FileListing, Grant, JournalPage, LargeRecord, Lease, Listing, Manifest, ResultFile,
     SplitSettings, Tombstone, Upload, WebhookDelivery,
 };
 use crate::domain::{
@@ -211,6 +211,11 @@ pub fn files(tenant: &str) -> Partition<FileListing> {
 
 pub fn result_files(nonce: Nonce) -> Partition<ResultFile> {
     Partition::new(format!("result-files/{nonce}"))
+}
+
+/// By the kind of call that they are for.
+pub fn batch_trials(nonce: Nonce) -> Partition<BatchTrial> {
+    Partition::new(format!("trials/{nonce}"))
 }
 
 pub fn split_settings(nonce: Nonce) -> Address<SplitSettings> {

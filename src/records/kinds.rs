@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::format_1::ChunkV1;
 use super::{Storable, decode};
 use crate::domain::{
-    AccountShard, Chunk, ChunkRef, Digest, Failure, Job, JobId, JobRef, Nonce, Payload, Policy,
-    Quota, Timestamp, UserQueue,
+    AccountShard, Chunk, ChunkRef, Digest, Failure, Job, JobId, JobRef, LivePace, Nonce, Payload,
+    Policy, Quota, Timestamp, UserQueue, WorkerId,
 };
 use crate::input::Kind;
 use crate::ports::PortResult;
+use crate::provider::Form;
 
 /// A record that holds a `T` of any size.
 #[derive(Debug, Serialize, Deserialize)]
@@ -105,6 +106,19 @@ pub struct CacheEntry {
     pub index: u32,
 }
 
+/// The one live call that a job makes of each kind, before such calls go into batches.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum BatchTrial {
+    Begun { by: WorkerId, until: Timestamp },
+    Passed(PassedTrial),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct PassedTrial {
+    pub form: Form,
+    pub pace: LivePace,
+}
+
 /// Shows that a worker is alive, for as long as the worker renews it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Lease {
@@ -183,6 +197,7 @@ impl Storable for UserQueue {
 
 impl<T> Storable for LargeRecord<T> {}
 
+impl Storable for BatchTrial {}
 impl Storable for JobRef {}
 impl Storable for JournalPage {}
 impl Storable for Listing {}

@@ -38,6 +38,9 @@ pages! {
     flows_hold: "docs/flows.md",
         then "cat titled.csv",
         prints ["kettle,Late but it works,An answer."];
+    batches_hold: "docs/batches.md",
+        then r#"cat summaries.csv; promptmill jobs --json"#,
+        prints ["lamp,Broke at once,An answer.", r#""state":"collected""#];
     limits_and_cost_hold: "docs/limits-and-cost.md",
         then "promptmill tenants show acme --json",
         prints ["resumed 0 jobs", "Summarise: Late but it works", "An answer.", r#""rpm":null,"tpm":null,"jobs_per_user":1"#];

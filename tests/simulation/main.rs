@@ -2,6 +2,7 @@
 
 mod audit;
 mod aws;
+mod batches;
 mod cases;
 mod chaos;
 mod dead_letters;

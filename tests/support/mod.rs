@@ -2,6 +2,7 @@
 
 #[cfg(feature = "aws")]
 pub mod aws;
+mod batches;
 #[cfg(feature = "aws")]
 mod function;
 pub mod fuzz;
@@ -14,6 +15,7 @@ mod stack;
 
 use std::time::{Duration, Instant};
 
+pub use batches::{BatchService, IN_BATCH};
 #[cfg(feature = "aws")]
 pub use function::{Function, gateway_event};
 pub use inventory::Inventory;

@@ -25,6 +25,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
+use super::batches::{self, BatchService};
+
 /// How the provider behaves towards every prompt.
 #[derive(Clone, Default)]
 pub struct Mood {
@@ -76,7 +78,8 @@ impl Ledger {
     }
 }
 
-struct Shared {
+pub(super) struct Shared {
+    pub batches: Mutex<BatchService>,
     mood: Mutex<Mood>,
     ledger: Mutex<Ledger>,
     released: watch::Sender<bool>,
@@ -92,11 +95,14 @@ pub struct MockProvider {
 impl MockProvider {
     pub fn start() -> Self {
         let shared = Arc::new(Shared {
+            batches: Mutex::default(),
             mood: Mutex::default(),
             ledger: Mutex::default(),
             released: watch::Sender::new(false),
         });
-        let router = Router::new().route("/v1/chat/completions", post(complete));
+        let router = Router::new()
+            .route("/v1/chat/completions", post(complete))
+            .merge(batches::routes(&shared));
         let router = router.layer(DefaultBodyLimit::disable()).with_state(shared.clone());
 
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -115,6 +121,10 @@ impl MockProvider {
 
     pub fn mood(&self) -> MutexGuard<'_, Mood> {
         self.shared.mood.lock()
+    }
+
+    pub fn batches(&self) -> MutexGuard<'_, BatchService> {
+        self.shared.batches.lock()
     }
 
     pub fn ledger(&self) -> Ledger {
@@ -147,7 +157,7 @@ impl Drop for InFlight {
     }
 }
 
-async fn complete(
+pub(super) async fn complete(
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,
     Json(request): Json<Value>,

@@ -60,6 +60,8 @@ impl Job {
             self.admission = JobAdmission::Taken;
         }
         self.pause_if_unbounded();
+        self.take_back_if_late(context);
+        self.wake(&reopening.woken, now);
         if self.may_start(now) {
             self.reissue_forgotten(context);
             self.release(context);
@@ -67,6 +69,7 @@ impl Job {
         }
         self.conclude();
         self.release_runner_and_admission(now);
+        self.request_driver(context);
         self.due = self.next_due(context);
         Effects { journal, messages: self.issued_messages(unreleased) }
     }
@@ -74,7 +77,7 @@ impl Job {
     /// How many more chunks the window and the budget allow.
     pub fn room(&self, context: &Context) -> usize {
         let is_admitted = self.admission != JobAdmission::Awaited || context.is_admitted;
-        if is_admitted { self.room_in_window().min(self.affordable_chunks(context)) } else { 0 }
+        if is_admitted { self.room_for_new_rows().min(self.affordable_chunks(context)) } else { 0 }
     }
 
     fn may_start(&self, now: Timestamp) -> bool {
@@ -159,7 +162,10 @@ impl Job {
     }
 
     pub(super) fn is_drained(&self) -> bool {
-        self.open.is_empty() && self.next == self.chunks() && self.retrying.is_none()
+        self.open.is_empty()
+            && self.next == self.chunks()
+            && self.retrying.is_none()
+            && self.batching.is_idle()
     }
 
     fn request_planning(&mut self, now: Timestamp) {
@@ -199,6 +205,7 @@ impl Job {
         self.state = State::Halted(halt);
         self.retrying = None;
         self.planning = Planning::Complete;
+        self.check_batches_now();
     }
 
     pub(super) fn dispatches_mut(&mut self) -> impl Iterator<Item = &mut Dispatch> {
@@ -212,8 +219,13 @@ impl Job {
     /// The messages that this revision has issued. The chunks from `first_new` on are new, and have
     /// no record yet.
     fn issued_messages(&self, first_new: u32) -> Vec<Message> {
+        let driver = self.batching.dispatch.map(|dispatch| (dispatch, Task::Batches));
+        let issued = |(dispatch, task): (Dispatch, Task)| {
+            let message = Message { job: self.reference(), revision: self.revision, task };
+            (dispatch.revision == self.revision).then_some(message)
+        };
         if !self.is_active() || self.admission == JobAdmission::Awaited {
-            return Vec::new();
+            return driver.and_then(issued).into_iter().collect();
         }
         let chunks = self.open.iter().map(|(index, open)| {
             let chunk = ChunkRef { index, generation: open.generation };
@@ -223,10 +235,6 @@ impl Job {
             Planning::Asked { asked_in, dispatch } => Some((dispatch, Task::Plan { asked_in })),
             Planning::Needed | Planning::Complete => None,
         };
-        chunks
-            .chain(plan)
-            .filter(|(dispatch, _)| dispatch.revision == self.revision)
-            .map(|(_, task)| Message { job: self.reference(), revision: self.revision, task })
-            .collect()
+        chunks.chain(plan).chain(driver).filter_map(issued).collect()
     }
 }

@@ -6,6 +6,8 @@ use crate::domain::{Failure, JobOptions, Timestamp, WorkerId};
 #[derive(Clone, Debug)]
 pub enum Command {
     Cancel,
+    /// For a canceled job whose batches are still being canceled: hide it, and remove it then.
+    Delete,
     Pause(Failure),
     /// Continue with these options, on the workers of the job's queue.
     Resume(JobOptions),
@@ -23,6 +25,15 @@ impl Command {
     pub fn is_retry(&self) -> bool {
         matches!(self, Self::Retry(_) | Self::Rerun { .. })
     }
+
+    fn options(&self) -> Option<&JobOptions> {
+        match self {
+            Self::Resume(options) | Self::Retry(options) | Self::Rerun { options, .. } => {
+                Some(options)
+            }
+            Self::Cancel | Self::Delete | Self::Pause(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,11 +44,18 @@ pub enum Rejected {
     Failed,
     #[error("a canceled or expired job cannot run again; submit it anew")]
     Halted,
+    #[error(
+        "the job's batches are still at the provider, so its model, provider and `max_tokens` cannot change; wait for them, or cancel the job"
+    )]
+    BatchesRunning,
 }
 
 impl Job {
     pub fn apply_command(&mut self, command: &Command, now: Timestamp) -> Result<(), Rejected> {
+        let changes_requests =
+            command.options().is_some_and(|new| !new.asks_the_same_as(&self.options));
         match (command, &self.state) {
+            (Command::Delete, _) => self.is_deleted = self.has_ended(),
             (Command::Cancel, State::Halted(Halt::Canceled)) => {}
             (Command::Cancel | Command::Pause(_), _) if self.has_ended() => {
                 return Err(Rejected::Ended);
@@ -50,6 +68,9 @@ impl Job {
             (Command::Rerun { options, .. }, State::Succeeded) => self.take_first_price(options),
             (_, State::Succeeded) => {}
             (Command::Resume(_), State::Failed(_)) => return Err(Rejected::Failed),
+            _ if changes_requests && self.batching.outstanding().next().is_some() => {
+                return Err(Rejected::BatchesRunning);
+            }
             (Command::Resume(options), _) => self.resume(options, None, now),
             (Command::Retry(options), _) => self.retry(options, None, now),
             (Command::Rerun { options, runner }, _) => self.retry(options, *runner, now),
@@ -69,6 +90,7 @@ impl Job {
         self.waiting = None;
         self.resumed = Resumed { revision, at: now };
         self.dispatches_mut().for_each(|dispatch| *dispatch = Dispatch::new(revision, now));
+        self.check_batches_now();
     }
 
     fn retry(&mut self, options: &JobOptions, runner: Option<WorkerId>, now: Timestamp) {

@@ -29,6 +29,9 @@ pub struct Counters {
     /// For each step of a flow.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepCounters>,
+    /// By batches, against live calls.
+    #[serde(default, skip_serializing_if = "Money::is_zero")]
+    pub saved: Money,
 }
 
 impl Counters {
@@ -44,6 +47,7 @@ impl Counters {
         self.usage += bill.usage;
         self.cost += bill.cost;
         self.unconfirmed += bill.unconfirmed;
+        self.saved += bill.saved;
     }
 
     /// `cell` is the chunk's cell in the chunk map, or `None` for a chunk of a reduce.

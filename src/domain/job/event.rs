@@ -3,9 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Planning, State, Wait};
+use super::{BatchEvent, Job, Parking, Planning, State, Wait, Woken};
 use crate::domain::{
-    Bill, ChunkRef, Failure, JobOptions, ManifestId, Money, StepProgress, Timestamp, Verdict, code,
+    Bill, ChunkRef, Failure, JobOptions, ManifestId, Money, StepProgress, Timestamp, Verdict,
+    WorkerId, code,
 };
 
 #[derive(Clone, Debug)]
@@ -36,6 +37,12 @@ pub enum Event {
         chunk: ChunkRef,
         number: u32,
         until: Timestamp,
+    },
+    Parked(Box<Parking>),
+    /// From the worker that drives the job's batches.
+    Batch {
+        reporter: WorkerId,
+        event: Box<BatchEvent>,
     },
     /// This many calls in flight would fill the provider's quota.
     MoreConcurrency(u32),
@@ -90,14 +97,16 @@ pub enum Planned {
     Impossible(Failure),
 }
 
-/// Failed chunks to open again. Unlike an [`Event`], this is valid only for the version of the job
+/// Chunks to open again. Unlike an [`Event`], this is valid only for the version of the job
 /// that was current before the chunks were read.
 #[derive(Clone, Debug, Default)]
 pub struct Reopening {
-    /// Each with its error's code.
+    /// Failed chunks, each with its error's code.
     pub failed: Vec<(ChunkRef, String)>,
     /// How far a retry's search has come.
     pub searched_to: Option<u32>,
+    /// The rows that have returned from batches.
+    pub woken: Vec<Woken>,
 }
 
 impl Job {
@@ -116,6 +125,8 @@ impl Job {
             Event::BackingOff { chunk, number, until } => {
                 self.begin_backoff(*chunk, *number, *until)
             }
+            Event::Parked(parking) => self.park(parking, now),
+            Event::Batch { reporter, event } => self.apply_batch_event(*reporter, event, now),
             Event::MoreConcurrency(useful) => {
                 self.grown_concurrency = self.grown_concurrency.max(*useful)
             }
@@ -153,6 +164,7 @@ impl Job {
     }
 
     fn mark_sent(&mut self, revision: u64) {
+        self.mark_driver_request_sent(revision);
         for dispatch in self.dispatches_mut().filter(|dispatch| dispatch.revision == revision) {
             dispatch.sent = true;
         }

@@ -181,7 +181,7 @@ impl FailureIndex {
     pub fn change_letter(&mut self, job: &mut Job, change: &LetterChange) -> bool {
         let ChunkRef { index, generation } = change.chunk();
         // The pages may be newer than this copy of the job.
-        if job.open.get(index).is_some() || index >= job.next {
+        if job.is_in_progress(index) || index >= job.next {
             return false;
         }
         let letter = match change {
@@ -235,7 +235,7 @@ impl FailureIndex {
         let failures = self.pages.values().flat_map(|page| page.0.range(range.clone()));
         failures
             .filter(|(index, failed)| {
-                job.open.get(**index).is_none()
+                !job.is_in_progress(**index)
                     && (failed.letter == LetterState::Redriven
                         || job.will_retry(**index, &failed.code))
             })

@@ -63,11 +63,12 @@ impl Job {
     pub fn spending(&self) -> Spending {
         // A chunk that waits for funds has spent all that it holds, and will free none of it.
         let spent_by_waiting: Money = self.waiting_for_funds().map(|open| open.reserved).sum();
-        Spending {
+        let own = Spending {
             cost: self.counters.cost,
             unconfirmed: self.counters.unconfirmed + spent_by_waiting,
             reserved: self.funded().map(|open| open.reserved).sum(),
-        }
+        };
+        [own, self.batching.spending()].into_iter().sum()
     }
 
     /// The most that an open chunk may spend in all, or `None` if no budget bounds the job.
@@ -88,7 +89,8 @@ impl Job {
     /// What a chunk opens with: the worst case of a typical call.
     pub(super) fn first_reservation(&self) -> Money {
         let request_bytes = self.size.map_or(0, |size| size.request_bytes);
-        Quote::new(self.options.price, request_bytes, self.options.max_tokens).worst_case
+        let quote = Quote::new(self.options.price, request_bytes, self.options.max_tokens);
+        if self.sends_batches() { quote.in_batch() } else { quote }.worst_case
     }
 
     /// What a chunk should ask for when these calls, by their worst cases, wait for money: enough
@@ -134,6 +136,7 @@ impl Job {
             for open in self.open.0.values_mut().filter(|open| !open.needs_funds) {
                 open.is_revoked = true;
             }
+            self.replan_backlogs();
         }
     }
 
@@ -141,6 +144,12 @@ impl Job {
     /// it asks again.
     pub(super) fn change_options(&mut self, options: &JobOptions) {
         self.take_first_price(options);
+        if self.options != *options {
+            self.replan_backlogs();
+        }
+        if self.options.deadline != options.deadline && self.batching.is_taken_back {
+            self.batching_mut().is_taken_back = false;
+        }
         self.options = options.clone();
         let typical = self.first_reservation();
         for open in self.open.0.values_mut() {
@@ -150,12 +159,12 @@ impl Job {
 
     /// A job that had no price gets one for what it has used so far, too.
     pub(super) fn take_first_price(&mut self, options: &JobOptions) {
-        if let Some(price) = options.only_price()
+        if let Some(price) = options.average_price()
             && options.model == self.options.model
             && self.options.price.is_none()
             && self.counters.cost.is_zero()
         {
-            self.options.price = Some(price);
+            self.options.price = options.price;
             self.options.batch_models.clone_from(&options.batch_models);
             self.options.step_models.clone_from(&options.step_models);
             self.counters.cost = price.of_total(self.counters.usage);
@@ -216,7 +225,8 @@ impl Job {
     /// The least money that would let some work start, if any is held back.
     fn cheapest_step(&self) -> Option<Money> {
         let has_more = self.next < self.chunks() || self.retrying.is_some();
-        let new_chunk = (has_more && self.room_in_window() > 0).then(|| self.first_reservation());
+        let new_chunk =
+            (has_more && self.room_for_new_rows() > 0).then(|| self.first_reservation());
         self.waiting_for_funds().map(|open| open.wanted).chain(new_chunk).min()
     }
 
@@ -226,7 +236,10 @@ impl Job {
 
     /// The amount that the job cannot afford, if it also has no running chunk that could free some.
     fn stuck_on(&self, context: &Context) -> Option<Money> {
-        if self.funded().next().is_some() {
+        if self.funded().next().is_some()
+            || self.batching.has_funded_rows()
+            || !self.rows_to_wake(0).is_empty()
+        {
             return None;
         }
         self.cheapest_step().filter(|step| !self.has_room_for(*step, self.cap(context)))

@@ -43,11 +43,13 @@ impl Job {
 
     pub fn chunk_map(&self) -> ChunkMap {
         let (cell_size, positions) = (self.cell_size(), self.positions());
+        let parked = self.batching.parked();
         let cell = |number: u32| {
             let (start, end) = (number * cell_size, positions.min((number + 1) * cell_size));
             let Gaps { failed, canceled } =
                 self.counters.gaps.get(&number).copied().unwrap_or_default();
-            let open = self.open.0.range(start..end).count() as u32;
+            let open = self.open.0.range(start..end).count() as u32
+                + parked.range_cardinality(start..end) as u32;
             let unreleased = end - self.next.clamp(start, end);
             let succeeded = end - start - unreleased - open - failed - canceled;
             match self.state {

@@ -1,6 +1,7 @@
 //! The job record: small, and the only place where a job's state changes.
 
 mod advance;
+mod batching;
 mod command;
 mod counters;
 mod event;
@@ -12,11 +13,13 @@ mod open;
 mod window;
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::advance::{Context, Effects};
+pub use self::batching::{Backlog, BatchEvent, BatchTask, Batching, Parking, Returned, Woken};
 pub use self::command::{Command, Rejected};
 pub use self::counters::Counters;
 pub use self::event::{Event, InputSize, Planned, Reopening, Settled};
@@ -89,6 +92,11 @@ pub struct Job {
     /// The concurrency that workers have found useful, where none was given.
     #[serde(default, skip_serializing_if = "super::is_default")]
     grown_concurrency: u32,
+    #[serde(default, skip_serializing_if = "Batching::is_unused")]
+    pub batching: Arc<Batching>,
+    /// It has been deleted, and is kept out of sight only until its batches have been canceled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_deleted: bool,
 }
 
 /// Who asked for a job, and how a repeat of the request finds it.
@@ -204,6 +212,8 @@ impl Job {
             format_1_worst_call: Money::ZERO,
             is_rerun: false,
             grown_concurrency: 0,
+            batching: Arc::default(),
+            is_deleted: false,
             indexed_failures: IndexedFailures::default(),
         }
     }
@@ -267,19 +277,20 @@ impl Job {
 
     /// It has ended, and no result is still to come.
     pub fn is_final(&self) -> bool {
-        self.has_ended() && self.open.is_empty()
+        self.has_ended() && self.open.is_empty() && self.batching.is_idle()
     }
 
     /// Whether a retry can look for more failed chunks right now.
     pub fn is_searching(&self) -> bool {
         self.retrying.is_some()
             && self.state == State::Active
-            && self.room_in_window() > 0
+            && self.room_for_new_rows() > 0
             && !self.is_capped()
     }
 
     pub fn expires_at(&self) -> Option<Timestamp> {
-        self.ended_at.filter(|_| self.is_final()).map(|ended_at| ended_at + self.options.retention)
+        let retention = if self.is_deleted { Duration::ZERO } else { self.options.retention };
+        self.ended_at.filter(|_| self.is_final()).map(|ended_at| ended_at + retention)
     }
 
     pub fn current_wait(&self, now: Timestamp) -> Option<&Wait> {
@@ -300,10 +311,14 @@ impl Job {
     fn next_due(&self, context: &Context) -> Option<Timestamp> {
         match self.state {
             State::Active => {
-                self.next_check(context).into_iter().chain(self.options.deadline).min()
+                [self.next_check(context), self.next_batch_check(context), self.options.deadline]
+                    .into_iter()
+                    .flatten()
+                    .min()
             }
             State::Paused(_) => self.options.deadline,
             _ if self.is_final() => self.expires_at(),
+            _ if self.open.is_empty() => self.next_batch_check(context),
             _ => Some(context.now + HALTED_CHECK),
         }
     }

@@ -33,6 +33,10 @@ impl Dispatch {
         Self { revision, sent: false, since: now, checks: 0 }
     }
 
+    pub(super) fn confirmed(self) -> Self {
+        Self { sent: true, ..self }
+    }
+
     /// Records a check. Each one doubles the wait until the next.
     pub(super) fn checked(self, now: Timestamp) -> Self {
         Self { since: now, checks: self.checks + u32::from(self.sent), ..self }

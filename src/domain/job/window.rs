@@ -33,6 +33,10 @@ impl Job {
         (self.places() + in_backoff.min(IN_BACKOFF_MAX)).saturating_sub(self.open.len())
     }
 
+    pub fn room_for_new_rows(&self) -> usize {
+        if self.batching.is_full() { 0 } else { self.room_in_window() }
+    }
+
     pub(super) fn begin_backoff(&mut self, chunk: ChunkRef, number: u32, until: Timestamp) {
         if let Some(open) = self.open.0.get_mut(&chunk.index)
             && open.generation == chunk.generation

@@ -20,7 +20,7 @@ impl Rates {
         Self { rpm: lower(self.rpm, other.rpm), tpm: lower(self.tpm, other.tpm) }
     }
 
-    pub(super) fn of(self, resource: Resource) -> Option<u64> {
+    pub(crate) fn of(self, resource: Resource) -> Option<u64> {
         match resource {
             Resource::Requests => self.rpm,
             Resource::Tokens => self.tpm,

@@ -216,6 +216,10 @@ impl Jobs {
                     Ok(_) | Err(Error::Conflict(_)) => {}
                     Err(error) => return Err(error),
                 }
+            } else if !job.batching.is_idle() {
+                // Nothing else knows of its batches, so it stays until they have been canceled.
+                let hidden = self.scheduler.command(&handle, Command::Delete).await?;
+                return Ok(JobView::of(&hidden, self.clock.now()));
             } else if self.cleaner.delete_ended(&job, version, Cleanups::REQUEST_WAIT).await? {
                 return Ok(JobView::of(&job, self.clock.now()));
             }

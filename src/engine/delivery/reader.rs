@@ -154,7 +154,7 @@ impl Reader<'_> {
             Order::Completion => return Ok(false),
         });
         let waits = !self.filter.skip_unfinished;
-        let first_open = job.open.first_from(start).filter(|_| waits);
+        let first_open = job.first_in_progress_from(start).filter(|_| waits);
         let settled_to = first_open.unwrap_or(if is_halted { u32::MAX } else { job.next });
         let ready = start..settled_to.min(job.positions());
         if ready.is_empty() {
@@ -162,7 +162,7 @@ impl Reader<'_> {
         }
 
         let (mut indices, end) = self.candidates(ready.clone()).await?;
-        indices.retain(|index| job.open.get(*index).is_none());
+        indices.retain(|index| !job.is_in_progress(*index));
         let addresses = indices.iter().map(|index| keys::chunk(job.nonce, *index)).collect();
         let records = &self.results.records;
         let mut chunks =
@@ -265,7 +265,8 @@ impl Results {
         // The job may have been given its price only after this call.
         let is_same_model =
             call.is_none_or(|call| job.options.is_batch() || call.model == job.options.model);
-        let late_price = job.options.only_price().filter(|_| bill.cost.is_zero() && is_same_model);
+        let late_price =
+            job.options.average_price().filter(|_| bill.cost.is_zero() && is_same_model);
         let cost = late_price.map_or(bill.cost, |price| price.of_total(bill.usage));
         let (output, response) = output_and_response(job, self.data.text_of(chunk.as_ref()).await?);
         let is_json = status == ResultStatus::Succeeded

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use super::inbox::Inbox;
 use super::previews::Previews;
 use super::watched::Watched;
-use crate::domain::{ErrorStreak, Job, JobRef, State, Timestamp};
+use crate::domain::{Digest, ErrorStreak, Job, JobRef, State, Timestamp};
 use crate::engine::error::{Error, Result};
 use crate::ports::{PortResult, Record};
-use crate::records::{Versioned, decode};
+use crate::records::{PassedTrial, Versioned, decode};
 
 pub type Snapshot = Versioned<Arc<Job>>;
 
@@ -56,6 +56,12 @@ pub struct JobHandle {
     pub error_streaks: Mutex<BTreeMap<u16, ErrorStreak>>,
     /// Held during a test request, so that one serves all the calls that have failed alike.
     pub testing: tokio::sync::Mutex<()>,
+    /// The kinds of call that may go into batches, as far as this process knows.
+    pub batch_trials: Mutex<BTreeMap<Digest, PassedTrial>>,
+    /// Held by the call that is being tried live.
+    pub batch_trial_turn: Arc<tokio::sync::Mutex<()>>,
+    /// Held while this process drives the job's batches.
+    pub driving: tokio::sync::Mutex<()>,
     /// The highest index that this process has been given to work on.
     pub newest_chunk: AtomicU32,
     /// The revision that this process's last report left the job at.
@@ -76,6 +82,9 @@ impl JobHandle {
             previews: Previews::default(),
             error_streaks: Mutex::default(),
             testing: tokio::sync::Mutex::default(),
+            batch_trials: Mutex::default(),
+            batch_trial_turn: Arc::default(),
+            driving: tokio::sync::Mutex::default(),
             newest_chunk: AtomicU32::default(),
             advanced_to: AtomicU64::default(),
             known: Watched::new(Known::Nothing),

@@ -5,6 +5,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::domain::{Command, Event, LetterChange};
 use crate::engine::error::Result;
+use crate::ports::Durability;
 
 /// Why a job is being advanced.
 #[derive(Default)]
@@ -14,6 +15,18 @@ pub struct Cause {
     pub letters: Vec<LetterChange>,
     /// Whether opening new chunks is left to another process.
     pub leaves_room: bool,
+}
+
+impl Cause {
+    /// What a person has been told, and what may exist at a provider, must survive a power cut.
+    pub fn durability(&self) -> Durability {
+        let is_about_batches = self.events.iter().any(|event| matches!(event, Event::Batch { .. }));
+        if self.command.is_some() || is_about_batches {
+            Durability::PowerCut
+        } else {
+            Durability::Crash
+        }
+    }
 }
 
 #[derive(Default)]

@@ -68,7 +68,8 @@ impl JobCache {
 
     pub async fn read(&self, scope: Scope<'_>, id: JobId) -> Result<Versioned<Job>> {
         let is_visible = |job: &Versioned<Job>| {
-            scope.tenant().is_none_or(|tenant| tenant == job.value.origin.tenant)
+            !job.value.is_deleted
+                && scope.tenant().is_none_or(|tenant| tenant == job.value.origin.tenant)
         };
         self.records.get(&keys::job(id)).await?.filter(is_visible).ok_or(Error::NotFound)
     }
@@ -91,7 +92,8 @@ impl JobCache {
 
     pub async fn jobs_of(&self, listed: &[(String, Listing)]) -> Result<Vec<Option<Job>>> {
         let addresses = listed.iter().map(|(_, listing)| keys::job(listing.job)).collect();
-        Ok(self.records.readable_values(addresses).await?)
+        let jobs = self.records.readable_values(addresses).await?;
+        Ok(jobs.into_iter().map(|job| job.filter(|job| !job.is_deleted)).collect())
     }
 
     /// Says that this process serves readers who may want deltas. A reader connects a moment after

@@ -161,6 +161,7 @@ impl Cleaner {
         self.clear_partition(|| keys::journal(nonce)).await?;
         self.clear_partition(|| keys::failures(nonce)).await?;
         self.clear_partition(|| keys::manifests(nonce)).await?;
+        self.clear_partition(|| keys::batch_trials(nonce)).await?;
         self.clear_partition(|| keys::result_files(nonce)).await?;
         let (spec, split_settings) = (keys::spec(nonce), keys::split_settings(nonce));
         self.records

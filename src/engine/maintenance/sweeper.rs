@@ -83,7 +83,7 @@ impl Sweeper {
         }
     }
 
-    async fn sweep_job(&self, id: JobId) -> Result<()> {
+    pub async fn sweep_job(&self, id: JobId) -> Result<()> {
         let now = self.clock.now();
         let stored = self.records.get(&keys::job(id)).await?;
         // The index of what is due may lag behind the record.

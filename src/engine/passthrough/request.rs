@@ -110,6 +110,22 @@ impl Body {
     }
 }
 
+/// How many texts a request asks to embed. A list of numbers is one text, as tokens.
+pub fn embedding_inputs(route: Route, body: &[u8]) -> u64 {
+    #[derive(Deserialize)]
+    struct Embeddings<'a> {
+        #[serde(borrow)]
+        input: Vec<&'a RawValue>,
+    }
+
+    if route != Route::Embeddings {
+        return 0;
+    }
+    let inputs =
+        serde_json::from_slice(body).map(|body: Embeddings| body.input).unwrap_or_default();
+    inputs.iter().filter(|input| input.get().starts_with(['"', '['])).count().max(1) as u64
+}
+
 fn count(value: &Value) -> Option<u64> {
     value.as_u64().filter(|&count| count > 0)
 }

@@ -27,7 +27,7 @@ use super::local_queue::LocalQueue;
 use super::setup::Tuning;
 use super::shared::Shared;
 use crate::domain::{ChunkRef, Command, Digest, Event, Failure, Job, Message, WorkerId, code};
-use crate::ports::{Clock, Durability, Expect, Random, Version, Write};
+use crate::ports::{Clock, Expect, Random, Version, Write};
 use crate::records::{JournalPage, MessageQueue, Records, Versioned, keys};
 
 /// A job's next revision, ready to commit.
@@ -135,8 +135,7 @@ impl Scheduler {
         // that they are still to be sent.
         self.send_dead_letters(&*handle.job()?, &cause.events).await?;
 
-        let durability =
-            if cause.command.is_some() { Durability::PowerCut } else { Durability::Crash };
+        let durability = cause.durability();
         let mut conflicts = 0;
         let revision = loop {
             let current = handle.latest()?;
@@ -187,7 +186,8 @@ impl Scheduler {
         let mut context = tenant.context(&job, self.clock.now(), self.tuning.send_timeout);
         context.leaves_room = cause.leaves_room;
         let wanted = job.room(&context) + cause.events.len();
-        let reopening = self.find_chunks_to_reopen(&job, &mut failures.index, wanted).await?;
+        let mut reopening = self.find_chunks_to_reopen(&job, &mut failures.index, wanted).await?;
+        reopening.woken = self.read_returned_rows(&job, cause.events.len()).await?;
         let offset = job.journal_len;
 
         let effects = job.advance(&cause.events, &reopening, &context);

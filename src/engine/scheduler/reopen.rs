@@ -1,4 +1,5 @@
-//! Finds the failed chunks that a retry or a redrive should open again.
+//! Finds the chunks to open again: the failed ones of a retry or a redrive, and the rows that have
+//! returned from batches.
 //!
 //! A chunk that is not open cannot change. These chunks are read after the job, so they are still
 //! failed if the commit finds the job unchanged. No chunk is ever reopened twice.
@@ -6,7 +7,7 @@
 use std::ops::Range;
 
 use super::Scheduler;
-use crate::domain::{Chunk, ChunkRef, FailureIndex, FailurePage, Job, Reopening};
+use crate::domain::{Chunk, ChunkRef, FailureIndex, FailurePage, Job, Reopening, Woken};
 use crate::engine::error::Result;
 use crate::records::keys;
 
@@ -38,6 +39,17 @@ impl Scheduler {
         }
     }
 
+    /// As many as may fit once `leaving` chunks have left the window.
+    pub(super) async fn read_returned_rows(&self, job: &Job, leaving: usize) -> Result<Vec<Woken>> {
+        let indices = job.rows_to_wake(leaving);
+        let addresses = indices.iter().map(|index| keys::chunk(job.nonce, *index)).collect();
+        let woken = |(index, chunk): (u32, Option<Chunk>)| {
+            let Chunk { generation, bill, .. } = chunk.unwrap_or_default();
+            Woken { chunk: ChunkRef { index, generation }, spent: bill.spent() }
+        };
+        Ok(indices.into_iter().zip(self.records.values(addresses).await?).map(woken).collect())
+    }
+
     async fn search_index(
         &self,
         job: &Job,
@@ -50,7 +62,11 @@ impl Scheduler {
             self.records.failure_pages(job.nonce, FailurePage::number_of(start), limit).await?;
         let end = pages.get(limit - 1).map_or(end, |(last, _)| FailurePage::end_of(*last).min(end));
         pages.into_iter().for_each(|(number, page)| index.add_page(number, page));
-        Ok(Reopening { failed: index.to_reopen(job, start..end), searched_to: Some(end) })
+        Ok(Reopening {
+            failed: index.to_reopen(job, start..end),
+            searched_to: Some(end),
+            woken: Vec::new(),
+        })
     }
 
     /// For a job with failures from format 1, which are not in the index.
@@ -67,7 +83,7 @@ impl Scheduler {
             failed.extend(self.failed_among(job, (at..to).collect()).await?);
             (at, stride) = (to, stride.saturating_mul(2));
         }
-        Ok(Reopening { failed, searched_to: Some(at) })
+        Ok(Reopening { failed, searched_to: Some(at), woken: Vec::new() })
     }
 
     /// Finds which of these chunks have failed, from their own records, each with its error's code.
@@ -76,7 +92,7 @@ impl Scheduler {
         job: &Job,
         mut indices: Vec<u32>,
     ) -> Result<Vec<(ChunkRef, String)>> {
-        indices.retain(|index| job.open.get(*index).is_none());
+        indices.retain(|index| !job.is_in_progress(*index));
         let addresses: Vec<_> =
             indices.iter().map(|index| keys::chunk(job.nonce, *index)).collect();
         let chunks = self.records.values(addresses).await?;

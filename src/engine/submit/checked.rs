@@ -8,6 +8,7 @@ use super::request::{JobRequest, Repeat, check_sizes, lift_max_tokens};
 use super::steps::{check_tools, steps_of};
 use super::{Submitter, fingerprint};
 use crate::domain::{Digest, JobOptions, Policy, Price, Spec, Timestamp, is_template};
+use crate::engine::batch_support::check_batch_apis;
 use crate::engine::error::{Error, Result};
 use crate::engine::setup::Setup;
 use crate::engine::spec::CompiledSpec;
@@ -161,6 +162,7 @@ impl Submitter {
                 Err(error) if shaping_setting.is_some() => return Err(error),
                 Err(error) => (options, Err(error)),
             };
+        check_batch_apis(&self.setup, &spec, &options).await?;
         let tool_versions =
             check_tools(&spec.steps, &self.setup.tools, &policy, repeat.is_run()).await?;
         let calls = fingerprint::of_calls(

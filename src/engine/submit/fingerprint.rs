@@ -40,6 +40,7 @@ pub fn of_request(request: &JobRequest) -> Digest {
         metadata,
         steps,
         fallback,
+        batch,
     } = request;
     Canonical::default()
         .field(user_id)
@@ -74,6 +75,7 @@ pub fn of_request(request: &JobRequest) -> Digest {
         .field(metadata)
         .extra("steps", steps.as_ref())
         .extra("fallback", (!fallback.is_empty()).then(|| serde_json::json!(fallback)))
+        .extra("batch", batch.then_some(true))
         .extra("cache_read_price", price.and_then(|price| price.cache_read))
         .extra("cache_write_price", price.and_then(|price| price.cache_write))
         .extra(

@@ -31,6 +31,7 @@ pub struct Forecast {
     pub price: Option<Price>,
     /// Null if the model has no price.
     pub cost_usd: Option<f64>,
+    /// With live calls.
     pub seconds: f64,
     /// The expected length of each answer.
     pub answer_tokens: u32,
@@ -62,13 +63,17 @@ impl Submitter {
         let mut usage = Usage { output_tokens, ..input_usage(input_tokens, &stored.measured) };
         let mut cost_usd = options.price.map(|price| price.of_calls(calls, usage).usd());
 
-        let steps = forecast_steps(checked.spec(), &options, steps, answer_tokens as u32);
+        let mut steps = forecast_steps(checked.spec(), &options, steps, answer_tokens as u32);
         if let Some(first) = steps.first() {
             let sum = |figure: fn(&StepForecast) -> u64| steps.iter().map(figure).sum();
             calls = sum(|step| step.calls);
             usage = Usage::new(sum(|step| step.input_tokens), sum(|step| step.output_tokens));
             cost_usd = steps.iter().map(|step| step.cost_usd).sum();
             first_prompt.clone_from(&first.first_prompt);
+        }
+        if options.uses_batch_api {
+            let costs = steps.iter_mut().map(|step| &mut step.cost_usd).chain([&mut cost_usd]);
+            costs.flatten().for_each(|cost| *cost /= 2.0);
         }
         let call_seconds = 1.0 + answer_tokens / ASSUMED_TOKENS_PER_SECOND;
         let may_grow = options.is_concurrency_automatic && !rates.is_unlimited();
@@ -84,7 +89,7 @@ impl Submitter {
             first_prompt,
             input_tokens: usage.input_tokens,
             output_tokens: usage.output_tokens,
-            price: options.only_price(),
+            price: options.average_price(),
             cost_usd,
             steps,
             seconds: by_concurrency

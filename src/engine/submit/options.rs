@@ -40,6 +40,9 @@ pub(super) fn options_of(
             "the option `deadline` would pass before the job starts; set a later one".into(),
         ));
     }
+    if request.batch && request.chunk_deadline_seconds.is_some() {
+        return Err(Error::Invalid("a row in a batch has no deadline of its own; with the option `batch`, use the option `deadline`".into()));
+    }
     Ok(JobOptions {
         model: model.unwrap_or_default(),
         max_tokens: request.max_tokens,
@@ -85,6 +88,7 @@ pub(super) fn options_of(
         moved_to: None,
         replaced_models: BTreeMap::new(),
         retry_max_tokens: None,
+        uses_batch_api: request.batch,
         step_models: Vec::new(),
         unbounded_param: None,
         is_price_unconfigured: false,

@@ -108,6 +108,8 @@ pub struct JobRequest {
     pub steps: Option<Map<String, Value>>,
     /// Where calls go while the first choice is down or blocked, in order.
     pub fallback: Vec<Fallback>,
+    /// Send the calls through the provider's Batch API, which charges half and may take a day.
+    pub batch: bool,
 }
 
 impl JobRequest {

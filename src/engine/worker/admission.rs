@@ -94,7 +94,7 @@ impl Worker {
         let run_state = RunState::of(job);
         let better_target = async {
             match &call.request {
-                Request::Model(request) if request.targets.len() > 1 => {
+                Request::Model(request) if request.may_fail_over() => {
                     Box::pin(self.until_better_target(request)).await
                 }
                 _ => std::future::pending().await,

@@ -88,10 +88,14 @@ impl Worker {
             .for_each(|permit| permit.call_ended(&reply, began, own_timeout));
         let latency = self.now().since(began);
         let provider = request.provider_name();
-        self.engine.observer.called(provider, &reply.outcome, latency, request.quote.price);
+        self.engine.observer.called(provider, &reply.outcome, Some(latency), request.quote.price);
         self.engine.activity.count(&job.origin.tenant, provider, &request.model, &reply.outcome);
         if matches!(reply.outcome, Outcome::Answer { .. } | Outcome::ToolCalls { .. }) {
             self.review_concurrency(&row.handle, &admitted.permits, request.pool_size(), latency);
+        }
+
+        if let Some((kind, _)) = request.trial.as_deref() {
+            Box::pin(self.finish_trial(row, *kind, request, &reply, latency)).await;
         }
 
         let mut attempt = Attempt {

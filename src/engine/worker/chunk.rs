@@ -64,9 +64,9 @@ impl Worker {
                 Next::Defer(delay) => {
                     return Box::pin(self.defer(handle, message, wanted, delay)).await;
                 }
-                Next::Unfunded(request) => {
+                Next::Suspended(event) => {
                     slot_request.withdraw();
-                    self.engine.scheduler.report(handle, request).await?;
+                    self.engine.scheduler.report(handle, event).await?;
                     break;
                 }
                 Next::Lost => return Ok(Disposal::HandBack),

@@ -192,6 +192,7 @@ impl<'a> Composer<'a> {
             shares_system: row.job.chunks() > 1 && !prompt.has_system_by_row(),
             targets,
             chosen: 0,
+            trial: None,
             upstream: target.upstream,
             first_choice,
             provider,

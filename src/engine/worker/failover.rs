@@ -15,7 +15,7 @@ const RECHECK: Duration = Duration::from_millis(100);
 impl Worker {
     /// Points the request at the target to use now.
     pub(super) fn route(&self, row: &Row, request: &mut ModelRequest) {
-        if request.targets.len() < 2 {
+        if !request.may_fail_over() {
             return;
         }
         let limits = self.limits_of_targets(request);
@@ -46,7 +46,7 @@ impl Worker {
 
     /// Has the call made again at once, if its target has refused it and another may not.
     pub(super) fn fail_over(&self, job: &Job, request: &ModelRequest, attempt: &mut Attempt) {
-        if request.targets.len() < 2 {
+        if !request.may_fail_over() {
             return;
         }
         match &mut attempt.outcome {

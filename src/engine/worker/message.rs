@@ -84,6 +84,10 @@ impl Worker {
                 slot_request.withdraw();
                 Box::pin(self.plan(handle, message, *asked_in)).await
             }
+            Task::Batches => {
+                slot_request.withdraw();
+                Box::pin(self.drive_batches(handle)).await.map(|()| Disposal::Done)
+            }
             Task::Reopen(letter) => {
                 slot_request.withdraw();
                 Box::pin(self.reopen(handle, message, letter)).await

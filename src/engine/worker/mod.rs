@@ -1,6 +1,7 @@
 //! Takes messages from queues and gets their chunks settled: one task for each message.
 
 mod admission;
+mod batch;
 mod cache_key;
 mod call;
 mod chunk;
@@ -22,7 +23,7 @@ mod slots;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -38,6 +39,7 @@ use crate::records::backoff;
 const DELAY_AFTER_FAULT: Duration = Duration::from_secs(2);
 
 const SLOTS_DEFAULT: usize = 256;
+const DRAFTS_MAX: usize = 2;
 
 /// How long after the grace period the worker may take to release its claims and messages.
 const WIND_DOWN: Duration = Duration::from_secs(5);
@@ -78,6 +80,8 @@ pub struct Worker {
     options: WorkerOptions,
     slots: Arc<Slots>,
     held: HeldMessages,
+    /// One permit for each batch that it may have in a temporary file.
+    drafts: Semaphore,
     tasks: TaskTracker,
     /// Start nothing more.
     stop: CancellationToken,
@@ -95,6 +99,7 @@ impl Worker {
             slots: Slots::new(options.slots.unwrap_or(SLOTS_DEFAULT), options.queues.len()),
             options,
             held: HeldMessages::default(),
+            drafts: Semaphore::new(DRAFTS_MAX),
             tasks: TaskTracker::new(),
             stop: CancellationToken::new(),
             abort: CancellationToken::new(),

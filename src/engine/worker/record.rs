@@ -176,7 +176,7 @@ impl<'a> Recorder<'a> {
         self.running.insert(call.id, call.worst_case());
         self.has_new_claims = true;
         let open = self.change().start(now).call_mut(call.id);
-        open.cache_key = call.cache_key;
+        (open.cache_key, open.is_batched) = (call.cache_key, false);
         open.may_have_acted = call.has_side_effects();
         if call.has_side_effects() {
             // So that another job, too, finds out that this tool may have acted.
@@ -257,6 +257,26 @@ impl<'a> Recorder<'a> {
             None => return Some(Obstacle::Recheck),
         }
         None
+    }
+
+    /// A call that has been marked for a batch, as it was then.
+    pub fn compose_batched(&mut self, id: CallId) -> Result<Box<Call<'a>>, Obstacle> {
+        match self.composer.compose(id, self.current.chunk.call(id), &self.flow, &self.entries)? {
+            Composed::Call(call) => Ok(call),
+            Composed::Mistake(_) => Err(Obstacle::Recheck),
+        }
+    }
+
+    /// Like [`Self::judge`], for a call that has come back in a batch, at half the live price.
+    pub fn judge_batched(&mut self, call: &Call, ending: Ending) -> Option<Obstacle> {
+        let (cost_before, revision) = (self.chunk().bill.cost, self.row.job.revision);
+        self.change().unmark(call.id);
+        let obstacle = self.judge(call, ending);
+        let chunk = self.change();
+        chunk.bill.saved += chunk.bill.cost - cost_before;
+        // A worker that still has a message for the row must find out that it is parked.
+        chunk.revision = revision;
+        obstacle
     }
 
     pub fn reuse(&mut self, call: &Call, cached: Cached) {
@@ -352,6 +372,7 @@ impl<'a> Recorder<'a> {
         chunk.calls.retain(|call| {
             call.id != entry.call || call.cache_key.is_some_and(|key| Some(key) != entry.cache_key)
         });
+        chunk.unmark(entry.call);
         if !is_single {
             chunk.history.recent.push(entry.clone());
         }
@@ -411,6 +432,11 @@ impl<'a> Recorder<'a> {
                     self.claimed_until,
                     self.running.values().copied().sum(),
                 );
+            }
+            // Its other calls may still be answered, and billed, in their batches.
+            Some(failing) if chunk.batched_calls().next().is_some() => {
+                chunk.failing = Some(Box::new(failing));
+                chunk.release(&[]);
             }
             Some(settlement) => chunk.settle(settlement),
             None => chunk.release(needed),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::Value;
+use tokio::sync::OwnedMutexGuard;
 
 use crate::domain::{CallId, Digest, Job, JobOptions, Money, Quote, TokenEstimate, ToolSpec, Turn};
 use crate::engine::job_cache::JobHandle;
@@ -70,6 +71,8 @@ pub(super) struct ModelRequest<'a> {
     pub has_timed_out: bool,
     pub tokens: TokenEstimate,
     pub quote: Quote,
+    /// If it is the live call that comes before a job's batches: its kind, and its turn to be that.
+    pub trial: Option<Box<(Digest, OwnedMutexGuard<()>)>>,
 }
 
 pub(super) enum Body {
@@ -112,6 +115,19 @@ impl Call<'_> {
 impl ModelRequest<'_> {
     pub fn provider_name(&self) -> &str {
         self.targets[self.chosen].0.provider
+    }
+
+    /// A trial has to go where the batches will.
+    pub fn may_fail_over(&self) -> bool {
+        self.targets.len() > 1 && self.trial.is_none()
+    }
+
+    /// `None` unless it is a line of an OpenAI batch file.
+    pub fn route(&self) -> Option<Route> {
+        match self.body {
+            Body::Prompt(_) => None,
+            Body::Passthrough { route, .. } => Some(route),
+        }
     }
 
     /// How many targets share the rank of the chosen one.

@@ -14,6 +14,7 @@ use futures::{FutureExt, StreamExt};
 
 use super::Worker;
 use super::admission::{Admitted, Obstacle};
+use super::batch::{Routed, SetAside};
 use super::call::Finished;
 use super::record::Recorder;
 use super::request::{Call, Request, Row};
@@ -32,8 +33,8 @@ pub(super) enum Next {
     Defer(Duration),
     /// The job must pause.
     Blocked(Failure),
-    /// The job must reserve more for it, and will then send a new message.
-    Unfunded(Event),
+    /// It waits for money or for a batch. The job is to be told, and sends a new message later.
+    Suspended(Event),
     /// Its claim went to another worker, who may hold this very message.
     Lost,
 }
@@ -57,6 +58,7 @@ pub(super) struct RowRun<'a> {
     active: BTreeMap<CallId, Money>,
     /// The calls that wait for money, each with its worst case.
     unfunded: BTreeMap<CallId, Money>,
+    set_aside: SetAside,
     waiting: FuturesUnordered<BoxFuture<'a, Admission<'a>>>,
     admitted: Vec<(Box<Call<'a>>, Admitted)>,
     in_flight: FuturesUnordered<BoxFuture<'a, Finished<'a>>>,
@@ -74,6 +76,7 @@ impl<'a> RowRun<'a> {
             recorder,
             active: BTreeMap::new(),
             unfunded: BTreeMap::new(),
+            set_aside: SetAside::default(),
             waiting: FuturesUnordered::new(),
             admitted: Vec::new(),
             in_flight: FuturesUnordered::new(),
@@ -114,7 +117,7 @@ impl<'a> RowRun<'a> {
             self.drop_unclaimed_calls_if_stopping();
             if !self.recorder.has_changes() {
                 if self.waiting.is_empty() && self.in_flight.is_empty() {
-                    return Box::pin(self.finish()).await;
+                    return Box::pin(self.finish(&needed)).await;
                 }
                 self.await_event(self.recorder.next_retry(&needed)).await;
             }
@@ -133,16 +136,34 @@ impl<'a> RowRun<'a> {
         }
     }
 
-    /// Composes the `needed` calls that can begin. Each is answered from an earlier job, or else
-    /// starts to wait for its admission.
+    /// A call that is set aside for a batch leaves its place to the next, so that may take rounds.
     async fn prepare(&mut self, needed: &[CallId], slot_request: &mut SlotRequest) -> Result<()> {
+        loop {
+            let set_aside = self.set_aside.len();
+            self.prepare_round(needed, slot_request).await?;
+            if self.set_aside.len() == set_aside {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Composes the `needed` calls that can begin. Each is answered from an earlier job, is set aside
+    /// for a batch, or else starts to wait for its admission.
+    async fn prepare_round(
+        &mut self,
+        needed: &[CallId],
+        slot_request: &mut SlotRequest,
+    ) -> Result<()> {
         let calls = self.compose(needed)?;
         let lookups = calls.iter().map(|call| self.worker.find_cached(self.row, call));
         let found = join_all(lookups).await;
-        let mut admissions = 0;
-        for (call, cached) in calls.into_iter().zip(found) {
+        let (mut admissions, sends_batches) = (0, self.row.job.sends_batches());
+        for (mut call, cached) in calls.into_iter().zip(found) {
             let id = call.id;
-            match cached {
+            // A marked call may be in a batch already, if this worker's copy of the job is old.
+            let is_marked = sends_batches && self.recorder.chunk().is_batched(id);
+            match cached.map(|cached| cached.filter(|_| !is_marked)) {
+                Ok(None) if sends_batches && !Box::pin(self.goes_live(&mut call)).await => {}
                 Ok(None) if self.active[&id] == call.worst_case() => {
                     let mut slot_request = slot_request.take();
                     if let Some(finished) = self.unstored.get_mut(admissions) {
@@ -161,6 +182,19 @@ impl<'a> RowRun<'a> {
         Ok(())
     }
 
+    /// In a job that sends batches. Otherwise the call has been set aside, or the row stops.
+    async fn goes_live(&mut self, call: &mut Call<'a>) -> bool {
+        let is_funded = self.active[&call.id] == call.worst_case();
+        match self.worker.route_to_batch(self.row, call, is_funded).await {
+            Ok(Routed::Live) => return true,
+            Ok(Routed::Batch(batched)) => self.set_aside.add(call.id, Some(batched)),
+            Ok(Routed::Later) => self.set_aside.add(call.id, None),
+            Ok(Routed::PauseJob(reason)) => self.stop = Some(Stop::PauseJob(reason)),
+            Err(error) => self.stop = Some(Stop::Fault(error)),
+        }
+        false
+    }
+
     /// Adds the calls to `active`. One that does not fit the chunk's reservation holds no money.
     #[expect(clippy::vec_box, reason = "each call stays in its box until it has been judged")]
     fn compose(&mut self, needed: &[CallId]) -> Result<Vec<Box<Call<'a>>>> {
@@ -177,7 +211,9 @@ impl<'a> RowRun<'a> {
             {
                 break;
             }
-            let is_begun = self.active.contains_key(&id) || self.unfunded.contains_key(&id);
+            let is_begun = self.active.contains_key(&id)
+                || self.unfunded.contains_key(&id)
+                || self.set_aside.contains(id);
             if is_begun || self.recorder.chunk().call(id).is_some_and(|call| now < call.not_before)
             {
                 continue;
@@ -279,7 +315,8 @@ impl<'a> RowRun<'a> {
         }
     }
 
-    async fn finish(self) -> Result<Next> {
+    async fn finish(self, needed: &[CallId]) -> Result<Next> {
+        let next_retry = self.recorder.next_retry(needed);
         let current = self.recorder.into_chunk();
         match self.stop {
             Some(Stop::PauseJob(reason)) => Ok(Next::Blocked(reason)),
@@ -291,7 +328,14 @@ impl<'a> RowRun<'a> {
                 let wanted = job.amount_to_ask_for(&Vec::from_iter(self.unfunded.into_values()));
                 let asked =
                     self.worker.engine.reconciler.ask_for_funds(&job, current, wanted).await?;
-                Ok(asked.map_or_else(Next::Changed, Next::Unfunded))
+                Ok(asked.map_or_else(Next::Changed, Next::Suspended))
+            }
+            None if !self.set_aside.is_empty() => {
+                if let Some(delay) = self.set_aside.delay(self.worker, self.row, next_retry) {
+                    return Ok(Next::Defer(delay));
+                }
+                let parked = self.worker.park(self.row, current, self.set_aside).await?;
+                Ok(parked.map_or_else(Next::Changed, Next::Suspended))
             }
             Some(Stop::Recheck) | None => Ok(Next::Changed(current)),
         }

@@ -71,6 +71,10 @@ impl Connections {
         Ok(Self { settings, http1, state })
     }
 
+    pub fn plain_client(&self) -> &Client {
+        &self.http1
+    }
+
     /// A POST if there is a `body`, and otherwise a GET. The server processes it at most once.
     pub async fn send(
         &self,

@@ -8,7 +8,7 @@ use crate::domain::QuotaHint;
 use crate::provider::error::CallError;
 use crate::provider::generation::Generation;
 use crate::provider::http::Response;
-use crate::provider::interface::Route;
+use crate::provider::reply::Route;
 use crate::provider::request::Request;
 use crate::provider::workarounds::Workarounds;
 

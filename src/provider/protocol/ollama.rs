@@ -15,7 +15,7 @@ use crate::domain::{Turn, Usage};
 use crate::provider::error::CallError;
 use crate::provider::finish_reason::FinishReason;
 use crate::provider::generation::Generation;
-use crate::provider::interface::Route;
+use crate::provider::reply::Route;
 use crate::provider::request::Request;
 use crate::provider::url::join;
 use crate::provider::workarounds::Workarounds;

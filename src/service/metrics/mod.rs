@@ -76,7 +76,13 @@ impl Series {
 pub struct Metrics(Mutex<Vec<Series>>);
 
 impl Observer for Metrics {
-    fn called(&self, provider: &str, outcome: &Outcome, took: Duration, price: Option<Price>) {
+    fn called(
+        &self,
+        provider: &str,
+        outcome: &Outcome,
+        took: Option<Duration>,
+        price: Option<Price>,
+    ) {
         let (kind, usage) = match outcome {
             Outcome::Answer { usage, .. } | Outcome::ToolCalls { usage, .. } => ("answer", *usage),
             Outcome::Throttled { .. } => ("throttled", None),
@@ -85,7 +91,9 @@ impl Observer for Metrics {
             Outcome::Permanent { usage, .. } => ("permanent", *usage),
         };
         self.add(&CALLS, &[provider, kind], 1.0);
-        self.add(&LATENCY, &[provider], took.as_secs_f64());
+        if let Some(took) = took {
+            self.add(&LATENCY, &[provider], took.as_secs_f64());
+        }
         let Some(usage) = usage else { return };
         self.add(&TOKENS, &[provider, "input"], usage.input_tokens as f64);
         self.add(&TOKENS, &[provider, "output"], usage.output_tokens as f64);

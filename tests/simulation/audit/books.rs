@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use promptmill::domain::{Chunk, Money, Nonce, Outcome, State, Usage, Verdict};
+use promptmill::domain::{Chunk, Job, Money, Nonce, Outcome, State, Usage, Verdict};
 
 use super::{Audit, Call, JobHistory, promise};
 use crate::world::labels;
@@ -21,10 +21,9 @@ impl Audit {
             }
         }
         let mut verdicts = Verdicts::default();
-        // A flow's calls have a ledger of their own.
-        for (nonce, history) in
-            self.jobs.iter().filter(|(_, history)| history.job.options.step_names.is_empty())
-        {
+        // The calls of flows and of batches have ledgers of their own.
+        let is_plain = |job: &Job| job.options.step_names.is_empty() && !job.options.uses_batch_api;
+        for (nonce, history) in self.jobs.iter().filter(|(_, history)| is_plain(&history.job)) {
             for ((index, generation), (chunk, text)) in &history.settled {
                 let calls = calls.remove(&(*nonce, *index, *generation)).unwrap_or_default();
                 let name = format!("chunk {index} of {}", history.job.id);

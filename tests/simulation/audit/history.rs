@@ -128,7 +128,9 @@ impl Audit {
             promise!(self, !is_over || job.state == old.state, "{id} left {:?}", old.state);
         }
         let in_backoff = job.open.iter().filter(|(_, open)| open.backoff.until.is_some()).count();
-        let bytes_max = 1024 + 64 * (job.concurrency() as usize + in_backoff);
+        let batches = job.batching.remote.len() + job.batching.past.len();
+        let for_batches = if job.options.uses_batch_api { 512 + 200 * batches } else { 0 };
+        let bytes_max = 1024 + for_batches + 64 * (job.concurrency() as usize + in_backoff);
         promise!(self, bytes <= bytes_max, "the record of {id} has grown to {bytes} bytes");
         promise!(
             self,

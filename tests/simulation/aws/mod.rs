@@ -25,7 +25,7 @@ fn aws() -> Config {
 }
 
 /// Runs a story on a quiet stack. No invocation may run into its time limit.
-fn on_lambda(deployment: Deployment, story: impl AsyncFnOnce(&Arc<World>, &Lambda)) {
+pub fn on_lambda(deployment: Deployment, story: impl AsyncFnOnce(&Arc<World>, &Lambda)) {
     let report = simulate(aws(), async |world| {
         vary_calls_as_real_ones_do(world);
         let lambda = Lambda::deploy(world, deployment);

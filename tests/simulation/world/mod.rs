@@ -1,6 +1,7 @@
 //! A fleet in one thread: real engines on virtual time, with all that is around them made up.
 
 mod aws;
+mod batches;
 mod capacity;
 mod faults;
 mod flows;
@@ -24,6 +25,8 @@ use promptmill::ports::{Clock, Random};
 
 pub use self::aws::{Bill, Deployment, Lambda};
 use self::aws::{Meter, Transactions};
+pub use self::batches::BATCHER;
+use self::batches::BatchLedger;
 use self::capacity::Capacity;
 pub use self::faults::Faults;
 pub use self::flows::AGENT;
@@ -112,6 +115,7 @@ pub struct World {
     pub main: Mutex<Model>,
     pub other: Mutex<Model>,
     pub flows: Mutex<FlowLedger>,
+    pub batches: Mutex<BatchLedger>,
     pub audit: Mutex<Audit>,
     pub traffic: Mutex<Traffic>,
     pub meter: Mutex<Meter>,
@@ -137,6 +141,7 @@ impl World {
             main: Mutex::default(),
             other: Mutex::default(),
             flows: Mutex::default(),
+            batches: Mutex::default(),
             audit: Mutex::new(Audit::new(config.max_concurrency)),
             traffic: Mutex::default(),
             clock: Clock::Shifted(Box::leak(Box::new((steady, 0.into())))),

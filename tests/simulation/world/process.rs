@@ -14,6 +14,7 @@ use promptmill::provider::Provider;
 use promptmill::service::{DeadLetterAction, DeadLetterFilter, Services};
 use tokio_util::sync::CancellationToken;
 
+use super::batches::{BATCHER, Batcher};
 use super::flows::{AGENT, Agent, toolbox};
 use super::link::Link;
 use super::model::Connection;
@@ -75,7 +76,7 @@ impl World {
         let (world, stop) = (self.clone(), CancellationToken::new());
         let link = Arc::new(Link { world, number, stop, life: Mutex::default() });
         let setup = Setup {
-            upstreams: [MAIN, OTHER, POOL, AGENT]
+            upstreams: [MAIN, OTHER, POOL, AGENT, BATCHER]
                 .map(|name| (name.to_owned(), upstream(&link, name)))
                 .into(),
             tools: toolbox(&link),
@@ -165,6 +166,7 @@ impl World {
 
 fn upstream(link: &Arc<Link>, name: &str) -> Arc<Upstream> {
     let connection: Arc<dyn Provider> = match name {
+        BATCHER => Arc::new(Batcher(link.clone())),
         AGENT => Arc::new(Agent(link.clone())),
         _ => Arc::new(Connection { link: link.clone(), is_main: name == MAIN }),
     };

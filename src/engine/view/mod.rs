@@ -1,5 +1,7 @@
 //! Jobs and results as users see them, in the CLI's JSON and over HTTP.
 
+mod batches;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -8,6 +10,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+pub use self::batches::RemoteBatchView;
+use self::batches::{batches, waiting_on_batches};
 use super::passthrough::BatchResponse;
 use crate::domain::{
     Chunk, Failure, Halt, Job, JobAdmission, JobId, Money, Price, State, StepCounters, Timestamp,
@@ -77,6 +81,16 @@ pub struct JobView {
     /// listings and progress events.
     #[serde(default)]
     pub warnings: Option<Vec<String>>,
+    /// Whether its calls go through the provider's Batch API. False again once they have been taken
+    /// back for its deadline.
+    #[serde(default)]
+    pub batch: bool,
+    /// Its batches there: the current ones, and the last 20 that are over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub batches: Vec<RemoteBatchView>,
+    /// How much more those would have cost as live calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_usd: Option<f64>,
 }
 
 /// A job's state.
@@ -312,6 +326,9 @@ impl JobView {
             metadata: None,
             steps: steps(job),
             warnings: None,
+            batch: job.options.uses_batch_api && !job.batching.is_taken_back,
+            batches: batches(job),
+            saved_usd: (!counters.saved.is_zero()).then(|| counters.saved.usd()),
         }
     }
 }
@@ -423,6 +440,7 @@ fn waiting_on(job: &Job, now: Timestamp) -> Option<Failure> {
             .current_wait(now)
             .map(|wait| wait.reason.clone())
             .or_else(|| no_worker(job, now))
+            .or_else(|| waiting_on_batches(job))
             .or_else(|| job.is_slowed_by_budget().then(slowed_by_budget)),
         State::Succeeded | State::Failed(_) | State::Halted(_) => None,
     }

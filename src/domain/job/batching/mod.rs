@@ -1,0 +1,154 @@
+//! A job whose calls go through the provider's Batch API.
+//!
+//! A row whose calls wait for a batch is **parked**: it leaves the job's open chunks, and has no
+//! message, task or lease. It moves from a backlog into a remote batch, returns with that batch's
+//! results, and is then opened again to be counted or to make its next calls.
+//!
+//! One worker at a time, the job's **driver**, talks to the provider. `schedule` says what it is to
+//! do, `event` applies what it reports, and `parking` moves rows out of the window and back.
+
+mod event;
+mod parking;
+mod schedule;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::event::{BatchEvent, Returned};
+pub use self::parking::{Parking, Woken};
+pub use self::schedule::BatchTask;
+use super::{Dispatch, Job, State};
+use crate::domain::{
+    BatchTag, BatchTarget, LivePace, Money, QueueQuota, RemoteBatch, RowSet, Timestamp, WorkerId,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Batching {
+    backlogs: Vec<Backlog>,
+    /// Those that have yet to be removed from the provider.
+    pub remote: Vec<RemoteBatch>,
+    /// The latest of those that have been, for the job's status.
+    pub past: Vec<RemoteBatch>,
+    /// Rows that have returned with their result, and only need to be counted.
+    finished: RowSet,
+    /// Rows that have returned with calls left to make.
+    unfinished: RowSet,
+    /// The most that the rows in backlogs and batches may have spent once they return.
+    reserved: Money,
+    /// What the rows that have returned have spent.
+    spent: Money,
+    pace: LivePace,
+    /// The deadline is near, so the rest of the job is done with live calls.
+    pub is_taken_back: bool,
+    /// The message that asks for a driver, until that driver has stopped.
+    pub(super) dispatch: Option<Dispatch>,
+    pub driver: Option<WorkerId>,
+}
+
+/// The rows that wait to be put into a batch for one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backlog {
+    pub target: BatchTarget,
+    pub rows: RowSet,
+    /// When the first of them was parked.
+    since: Timestamp,
+    /// The job's options or budget have changed since, so they must be planned again.
+    is_stale: bool,
+    pub quota: Option<QueueQuota>,
+    /// How many batches in a row the provider has refused, and when to try the next.
+    refusals: u32,
+    not_before: Timestamp,
+}
+
+impl Batching {
+    pub(super) fn is_unused(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// No row is parked, and nothing is left at the provider.
+    pub fn is_idle(&self) -> bool {
+        self.remote.is_empty() && self.row_sets().all(RowSet::is_empty)
+    }
+
+    pub fn backlog(&self, target: &BatchTarget) -> Option<&Backlog> {
+        self.backlogs.iter().find(|backlog| backlog.target == *target)
+    }
+
+    fn backlog_mut(&mut self, target: &BatchTarget) -> Option<&mut Backlog> {
+        self.backlogs.iter_mut().find(|backlog| backlog.target == *target)
+    }
+
+    pub fn batch(&self, tag: BatchTag) -> Option<&RemoteBatch> {
+        self.remote.iter().find(|batch| batch.tag == tag)
+    }
+
+    /// Those that the provider may still be working on, or whose results are not stored yet.
+    pub fn outstanding(&self) -> impl Iterator<Item = &RemoteBatch> {
+        self.remote.iter().filter(|batch| !batch.progress.stage.is_over())
+    }
+
+    /// Whether rows are kept out of batches because the provider's queue is full.
+    pub fn waits_for_queue(&self) -> bool {
+        let is_held_back = |backlog: &Backlog| backlog.quota.is_some() || backlog.refusals > 0;
+        self.backlogs.iter().any(|backlog| is_held_back(backlog) && !backlog.rows.is_empty())
+    }
+
+    /// Of `rows`, which wait for `target`, those that wait for no other. A row with calls to several
+    /// models is in a backlog or a batch for each.
+    pub fn waiting_only_for(&self, target: &BatchTarget, rows: &RowSet) -> RowSet {
+        let others = self.waiting().filter(|(other, _)| *other != target);
+        others.fold(rows.clone(), |rows, (_, elsewhere)| rows - elsewhere)
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = (&BatchTarget, &RowSet)> {
+        let backlogs = self.backlogs.iter().map(|backlog| (&backlog.target, &backlog.rows));
+        backlogs.chain(self.remote.iter().map(|batch| (&batch.target, &batch.rows)))
+    }
+
+    fn row_sets(&self) -> impl Iterator<Item = &RowSet> {
+        self.waiting().map(|(_, rows)| rows).chain([&self.finished, &self.unfinished])
+    }
+
+    pub fn parked(&self) -> RowSet {
+        self.row_sets().fold(RowSet::new(), |all, rows| all | rows)
+    }
+
+    /// Stores runs of neighbouring rows as runs.
+    fn compact(&mut self) {
+        let backlogs = self.backlogs.iter_mut().map(|backlog| &mut backlog.rows);
+        let batches = self.remote.iter_mut().map(|batch| &mut batch.rows);
+        for rows in backlogs.chain(batches).chain([&mut self.finished, &mut self.unfinished]) {
+            rows.optimize();
+        }
+    }
+}
+
+impl Job {
+    /// Whether calls to a model go into batches now.
+    pub fn sends_batches(&self) -> bool {
+        self.options.uses_batch_api && !self.recalls_batches()
+    }
+
+    /// Whether the batches that are running should be canceled.
+    pub fn recalls_batches(&self) -> bool {
+        self.batching.is_taken_back || matches!(self.state, State::Halted(_))
+    }
+
+    /// Whether the chunk has been released, and its result has not been counted yet.
+    pub fn is_in_progress(&self, index: u32) -> bool {
+        self.open.get(index).is_some() || self.batching.row_sets().any(|rows| rows.contains(index))
+    }
+
+    /// The lowest such chunk from `index` on.
+    pub fn first_in_progress_from(&self, index: u32) -> Option<u32> {
+        let parked = self.batching.row_sets().filter_map(|rows| rows.range(index..).next());
+        parked.chain(self.open.first_from(index)).min()
+    }
+
+    /// Revisions of a job share it until one changes it.
+    pub(super) fn batching_mut(&mut self) -> &mut Batching {
+        Arc::make_mut(&mut self.batching)
+    }
+}
