@@ -60,7 +60,7 @@ class Options(_ModelOptions, total=False):
     """The keywords of `run`, `arun`, `stream` and `submit`. None means the default."""
 
     name: str | None
-    """What lists of jobs call it. By default, its input's name."""
+    """A name for the job, shown in listings. By default, its input's name."""
     steps: Mapping[str, Step | Callable[..., Any] | Mapping[str, Any]] | None
     flow: str | PathLike[str] | None
     """A TOML file of steps."""

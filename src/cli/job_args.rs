@@ -19,7 +19,7 @@ pub struct JobArgs {
     /// Files, folders, or `-` for standard input
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
-    /// What lists call the job [default: the input's name]
+    /// A name for the job, shown in listings [default: the input's name]
     #[arg(long, value_name = "TEXT")]
     name: Option<String>,
     /// The most characters in a document's chunk [default: 4000]

@@ -24,6 +24,7 @@ recipes! {
     a_spreadsheet_is_labelled: "Label a spreadsheet",
     fields_come_with_their_pages: "Extract fields from contracts, with page numbers",
     models_are_compared: "Compare models",
+    batches_save_money: "Run overnight at half price",
     an_agent_calls_its_tool: "An agent with a tool",
     a_nightly_job_pays_for_new_rows: "A nightly job",
     images_and_embeddings_are_sent: "Images and embeddings through a batch file",
@@ -44,10 +45,12 @@ fn follow_recipe(heading: &str) {
     rig.write("contracts/lease.pdf", pdf(&["The rent is due monthly.", "Notice is 90 days."]));
     rig.write("contracts/supply.pdf", pdf(&["Notice is 30 days.", "Prices are fixed."]));
     rig.write("photo.jpg", b"\xFF\xD8\xFF");
-    let _model =
-        Scripted::start(&mut rig, |path, request| Json(reply(path, &request)).into_response());
 
     let recipe = Page::read(PATH).section(heading);
+    // Only the rig's own provider has a Batch API.
+    let is_live = !recipe.blocks().any(|(_, text)| text.contains("--batch"));
+    let model = |path: &str, request: Value| Json(reply(path, &request)).into_response();
+    let _model = is_live.then(|| Scripted::start(&mut rig, model));
     assert!(recipe.output().next().is_some(), "`{heading}` shows no output");
     follow_in(rig, &recipe, "").exits(0);
 }
