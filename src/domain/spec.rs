@@ -102,9 +102,9 @@ pub struct JobOptions {
     /// The longest silence within an answer, if the job has set one.
     #[serde(with = "crate::domain::as_pair")]
     pub idle_timeout: Option<Duration>,
-    /// The models that an OpenAI batch's requests name; empty for any other job. In a batch,
+    /// The models that an OpenAI batch file names; empty for any other input. For such a file,
     /// `model` is only a label, and `price` and `max_tokens` are the highest of any request.
-    pub batch_models: BTreeMap<String, Option<Price>>,
+    pub batch_file_models: BTreeMap<String, Option<Price>>,
     /// The name of each step of a flow, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub step_names: Vec<String>,
@@ -169,12 +169,13 @@ impl JobOptions {
         self.moved_to = Some(provider.to_owned());
         if !self.is_price_unconfigured {
             self.price = None;
-            self.batch_models.values_mut().for_each(|price| *price = None);
+            self.batch_file_models.values_mut().for_each(|price| *price = None);
         }
     }
 
-    pub(crate) fn is_batch(&self) -> bool {
-        !self.batch_models.is_empty()
+    /// Whether the input is an OpenAI batch file. This says nothing about [`Self::uses_batch_api`].
+    pub(crate) fn is_batch_file(&self) -> bool {
+        !self.batch_file_models.is_empty()
     }
 
     /// Whether a tenant's budget could be kept, if one were set now.
@@ -190,7 +191,7 @@ impl JobOptions {
     /// The price of each of the job's models, if they all have the same.
     pub(crate) fn only_price(&self) -> Option<Price> {
         let of_steps = self.step_models.iter().map(|model| &model.price);
-        let mut prices = self.batch_models.values().chain(of_steps);
+        let mut prices = self.batch_file_models.values().chain(of_steps);
         self.price.filter(|_| prices.all(|price| *price == self.price))
     }
 
@@ -208,7 +209,8 @@ impl JobOptions {
     }
 
     pub(crate) fn price_of(&self, model: &str) -> Option<Price> {
-        self.price.map(|dearest| self.batch_models.get(model).copied().flatten().unwrap_or(dearest))
+        self.price
+            .map(|dearest| self.batch_file_models.get(model).copied().flatten().unwrap_or(dearest))
     }
 }
 

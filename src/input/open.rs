@@ -43,7 +43,7 @@ fn start(name: &str, kind: Kind, mut reader: Box<dyn RowReader>) -> Result<Sourc
         first.ok_or_else(|| Problem::Empty.named(name))
     };
     let mut first = first_row(&mut *reader)?;
-    let kind = if json::is_batch_request(&first.json) { Kind::Batch } else { kind };
+    let kind = if json::is_batch_request(&first.json) { Kind::BatchFile } else { kind };
     if is_result(&first.json) {
         reader = Box::new(Results::new(first, &mut *reader).map_err(|fault| fault.named(name))?);
         first = first_row(&mut *reader)?;

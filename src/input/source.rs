@@ -16,8 +16,9 @@ use crate::domain::{Failure, code};
 pub enum Kind {
     Document,
     Table,
-    /// The requests of an OpenAI batch, which need no template.
-    Batch,
+    /// The requests of an OpenAI batch file, which need no template.
+    #[serde(rename = "batch")]
+    BatchFile,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -121,8 +121,8 @@ impl Monitor {
             (None, Ok(compiled)) => compiled.spec.provider.clone(),
             (None, Err(error)) => return Error::unless_gone(error).map(|()| Vec::new()),
         };
-        let own = (!options.is_batch()).then_some(&options.model);
-        let models = options.batch_models.keys().chain(own);
+        let own = (!options.is_batch_file()).then_some(&options.model);
+        let models = options.batch_file_models.keys().chain(own);
         Ok(models.map(|model| (provider.clone(), model.clone())).collect())
     }
 

@@ -36,7 +36,7 @@ pub fn job(chunks: u32, concurrency: u32, budget: Option<f64>) -> Job {
         "model": "m", "max_tokens": 30, "is_bound_implied": false, "queue": "default",
         "concurrency": concurrency, "timeout": [300, 0], "max_attempts": 3,
         "retention": [3600, 0], "price": PRICE, "budget": budget.map(usd),
-        "rates": {}, "reuse": "Off", "batch_models": {}, "chunk_deadline": null,
+        "rates": {}, "reuse": "Off", "batch_file_models": {}, "chunk_deadline": null,
         "idle_timeout": null,
     }));
     let origin = parse(json!({

@@ -128,5 +128,8 @@ fn a_log_of_requests_is_a_table_and_not_a_batch() {
     for url in ["https://shop.example/cart", "/v1/orders", "/v1/chat/completions"] {
         assert_eq!(kind(json!({"method": "POST", "url": url, "body": {"n": 1}})), Kind::Table);
     }
-    assert_eq!(kind(json!({"custom_id": "a", "url": "/v1/embeddings", "body": {}})), Kind::Batch);
+    assert_eq!(
+        kind(json!({"custom_id": "a", "url": "/v1/embeddings", "body": {}})),
+        Kind::BatchFile
+    );
 }

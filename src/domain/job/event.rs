@@ -88,8 +88,8 @@ pub enum Planned {
         size: InputSize,
         last: bool,
     },
-    /// An upload has turned out to be an OpenAI batch, which brings its own models.
-    Batch {
+    /// An upload has turned out to be an OpenAI batch file, which brings its own models.
+    BatchFile {
         size: InputSize,
         options: Box<JobOptions>,
     },
@@ -191,7 +191,7 @@ impl Job {
                     self.planning = Planning::Needed;
                 }
             }
-            Planned::Batch { size, options } => {
+            Planned::BatchFile { size, options } => {
                 self.size = Some(*size);
                 // A resume may have changed the budget since the planner read the job.
                 self.options =

@@ -165,7 +165,7 @@ impl Job {
             && self.counters.cost.is_zero()
         {
             self.options.price = options.price;
-            self.options.batch_models.clone_from(&options.batch_models);
+            self.options.batch_file_models.clone_from(&options.batch_file_models);
             self.options.step_models.clone_from(&options.step_models);
             self.counters.cost = price.of_total(self.counters.usage);
         }

@@ -228,7 +228,7 @@ impl Jobs {
 }
 
 fn check_requests_can_change(job: &Job) -> Result<()> {
-    if job.options.is_batch() {
+    if job.options.is_batch_file() {
         return Err(Error::Invalid(
             "a batch's requests are sent as they are; change them in the file, and submit that"
                 .into(),

@@ -50,7 +50,7 @@ impl Jobs {
             prompt: spec.prompt,
             system: spec.system,
             reduce: spec.reduce,
-            max_tokens: options.max_tokens.filter(|_| !options.is_batch()),
+            max_tokens: options.max_tokens.filter(|_| !options.is_batch_file()),
             provider: options.moved_to.unwrap_or(spec.provider),
             model: options.model,
             fallback: options.fallback,

@@ -264,7 +264,7 @@ impl Results {
         let call = chunk.as_ref().and_then(Chunk::provenance);
         // The job may have been given its price only after this call.
         let is_same_model =
-            call.is_none_or(|call| job.options.is_batch() || call.model == job.options.model);
+            call.is_none_or(|call| job.options.is_batch_file() || call.model == job.options.model);
         let late_price =
             job.options.average_price().filter(|_| bill.cost.is_zero() && is_same_model);
         let cost = late_price.map_or(bill.cost, |price| price.of_total(bill.usage));

@@ -4,5 +4,5 @@ mod content;
 mod request;
 mod response;
 
-pub use self::request::{BatchRequest, BatchSummary, InputBytes, embedding_inputs};
+pub use self::request::{BatchFileRequest, BatchFileSummary, InputBytes, embedding_inputs};
 pub use self::response::{BatchResponse, output_and_response};

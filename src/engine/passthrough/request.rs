@@ -13,7 +13,7 @@ use crate::provider::Route;
 /// The most models in one batch. Their names and prices are stored in the job record.
 const MODELS_MAX: usize = 32;
 
-pub struct BatchRequest<'a> {
+pub struct BatchFileRequest<'a> {
     custom_id: Value,
     pub route: Route,
     pub body: &'a str,
@@ -52,7 +52,7 @@ struct Body {
     max_output_tokens: Value,
 }
 
-impl<'a> BatchRequest<'a> {
+impl<'a> BatchFileRequest<'a> {
     pub fn parse(json: &'a str) -> Result<Self, String> {
         let malformed = |error: serde_json::Error| {
             let error = error.to_string();
@@ -131,7 +131,7 @@ fn count(value: &Value) -> Option<u64> {
 }
 
 /// What a batch's requests have in common, found while it is read.
-pub struct BatchSummary {
+pub struct BatchFileSummary {
     pub models: BTreeSet<String>,
     /// `None` if some request sets no bound.
     pub output_tokens_max: Option<u32>,
@@ -142,7 +142,7 @@ pub struct BatchSummary {
     custom_ids: HashSet<Digest>,
 }
 
-impl Default for BatchSummary {
+impl Default for BatchFileSummary {
     fn default() -> Self {
         Self {
             models: BTreeSet::new(),
@@ -154,8 +154,12 @@ impl Default for BatchSummary {
     }
 }
 
-impl BatchSummary {
-    pub fn add(&mut self, request: &BatchRequest, allowed_params: &[String]) -> Result<(), String> {
+impl BatchFileSummary {
+    pub fn add(
+        &mut self,
+        request: &BatchFileRequest,
+        allowed_params: &[String],
+    ) -> Result<(), String> {
         if !self.custom_ids.insert(Digest::of(&request.custom_id)) {
             let id = request.custom_id.to_string();
             return Err(format!(

@@ -60,7 +60,7 @@ pub fn output_and_response(
     job: &Job,
     stored: Option<String>,
 ) -> (Option<String>, Option<BatchResponse>) {
-    if !job.options.is_batch() {
+    if !job.options.is_batch_file() {
         return (stored, None);
     }
     let response = stored.and_then(|json| serde_json::from_str::<BatchResponse>(&json).ok());

@@ -88,7 +88,7 @@ impl CompiledSpec {
     pub fn template(&self, kind: Option<Kind>) -> Result<&Template, String> {
         let template = match kind {
             Some(Kind::Document) => &self.documents,
-            Some(Kind::Table | Kind::Batch) => &self.tables,
+            Some(Kind::Table | Kind::BatchFile) => &self.tables,
             None => &self.reduce,
         };
         template.as_ref().map_err(Clone::clone)
@@ -146,7 +146,7 @@ impl CompiledSpec {
                 self.row_templates().any(|template| template.uses(name))
                     || self.flow(kind).uses_column(name)
             }
-            Some(Kind::Table | Kind::Batch) => false,
+            Some(Kind::Table | Kind::BatchFile) => false,
         };
         add_variables(row_json, source, pages, uses)
     }

@@ -25,13 +25,13 @@ pub struct CheckedRequest {
     pub read: ReadOptions,
     pub limit: Option<u32>,
     pub repeat: Repeat,
-    /// If set, the input must be an OpenAI batch for this endpoint.
+    /// If set, the input must be an OpenAI batch file for this endpoint.
     pub endpoint: Option<Route>,
 
-    /// The name of a setting that an OpenAI batch cannot have, if the request has one.
+    /// The name of a setting that an OpenAI batch file cannot have, if the request has one.
     pub(super) shaping_setting: Option<String>,
-    /// An error that applies unless the input is an OpenAI batch, such as that no model is named.
-    pub(super) unless_batch: Result<()>,
+    /// An error that applies unless the input is an OpenAI batch file, such as that no model is named.
+    pub(super) unless_batch_file: Result<()>,
     pub(super) setup: Arc<Setup>,
     pub(super) policy: Arc<Policy>,
     pub(super) checked_at: Timestamp,
@@ -63,18 +63,23 @@ impl CheckedRequest {
         self.spec().steps.iter().any(|step| !step.tools().is_empty())
     }
 
-    pub(super) fn batch_options<'a>(
+    pub(super) fn batch_file_options<'a>(
         &self,
         models: impl IntoIterator<Item = &'a String>,
         max_tokens: Option<u32>,
         unbounded_param: &Option<String>,
     ) -> Result<JobOptions> {
-        let batch_models: BTreeMap<_, _> =
+        let batch_file_models: BTreeMap<_, _> =
             models.into_iter().map(|model| (model.clone(), self.price)).collect();
-        let model = batch_models.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let model = batch_file_models.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         let unbounded_param = unbounded_param.clone();
-        let options =
-            JobOptions { model, max_tokens, batch_models, unbounded_param, ..self.options.clone() };
+        let options = JobOptions {
+            model,
+            max_tokens,
+            batch_file_models,
+            unbounded_param,
+            ..self.options.clone()
+        };
         validate(&self.setup, options, self.spec(), &self.policy, self.checked_at)
     }
 
@@ -84,7 +89,7 @@ impl CheckedRequest {
         if self.endpoint.is_some() {
             return Ok(JobOptions { model: String::new(), ..self.options.clone() });
         }
-        self.unless_batch.clone().map(|()| self.options.clone())
+        self.unless_batch_file.clone().map(|()| self.options.clone())
     }
 }
 
@@ -156,7 +161,7 @@ impl Submitter {
             output_format,
             steps,
         };
-        let (options, unless_batch) =
+        let (options, unless_batch_file) =
             match validate(&self.setup, options.clone(), &spec, &policy, checked_at) {
                 Ok(options) => (options, Ok(())),
                 Err(error) if shaping_setting.is_some() => return Err(error),
@@ -192,7 +197,7 @@ impl Submitter {
             endpoint: None,
 
             shaping_setting,
-            unless_batch,
+            unless_batch_file,
             setup: self.setup.clone(),
             policy,
             checked_at,

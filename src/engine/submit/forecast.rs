@@ -106,7 +106,7 @@ fn answer_tokens(options: &JobOptions, measured: &Measured) -> f64 {
     if measured.answers > 0 {
         return measured.usage.output_tokens as f64 / f64::from(measured.answers);
     }
-    let bound = options.max_tokens.filter(|_| options.is_batch() || !options.is_bound_implied);
+    let bound = options.max_tokens.filter(|_| options.is_batch_file() || !options.is_bound_implied);
     bound.unwrap_or(ASSUMED_ANSWER_TOKENS).into()
 }
 

@@ -281,8 +281,8 @@ impl Submitter {
             )),
             Repeat::Rerun | Repeat::Afresh => {
                 let known = &earlier.value.options;
-                let options = match known.is_batch() {
-                    true => checked.batch_options(known.batch_models.keys(), known.max_tokens, &known.unbounded_param)?,
+                let options = match known.is_batch_file() {
+                    true => checked.batch_file_options(known.batch_file_models.keys(), known.max_tokens, &known.unbounded_param)?,
                     false => asked.options.clone(),
                 };
                 if checked.price.is_some() {

@@ -82,7 +82,7 @@ pub(super) fn options_of(
             .idle_timeout_seconds
             .map(|limit| seconds("idle_timeout_seconds", limit))
             .transpose()?,
-        batch_models: BTreeMap::new(),
+        batch_file_models: BTreeMap::new(),
         step_names: Vec::new(),
         fallback: request.fallback.clone(),
         moved_to: None,
@@ -114,7 +114,7 @@ pub fn validate(
     Pricing { setup, policy, is_capped, start }.set_prices(&mut options, spec)?;
 
     // A batch's was found as its file was read.
-    if !options.is_batch() {
+    if !options.is_batch_file() {
         options.unbounded_param = unbounded_param(setup, spec, &options)?;
     }
     if let Some(name) = &options.unbounded_param
@@ -126,7 +126,7 @@ pub fn validate(
         )));
     }
     if is_capped && options.max_tokens.is_none() {
-        if options.is_batch() {
+        if options.is_batch_file() {
             return Err(Error::Invalid(
                     "a budget needs a limit on every answer's length; give each request `max_tokens` (at OpenAI and Azure `max_completion_tokens`; for /v1/responses `max_output_tokens`)".into(),
                 ));

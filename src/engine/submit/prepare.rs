@@ -6,7 +6,7 @@ use super::flow_rows::{FlowRows, StepEstimate};
 use super::repeats::Repeats;
 use super::{CheckedRequest, PageWriter};
 use crate::domain::{Digest, JobOptions, Reuse, tokens_likely};
-use crate::engine::passthrough::{BatchRequest, BatchSummary, InputBytes};
+use crate::engine::passthrough::{BatchFileRequest, BatchFileSummary, InputBytes};
 use crate::engine::spec::Prompt;
 use crate::engine::{Error, Result};
 use crate::input::{InputError, Kind, Row, Source};
@@ -21,7 +21,7 @@ pub struct Prepared {
     pub(super) sources: Vec<SourceSpan>,
     pub(super) warnings: Vec<String>,
     pub(super) digest: Digest,
-    pub(super) batch: Option<BatchSummary>,
+    pub(super) batch_file: Option<BatchFileSummary>,
     pub estimate: Estimate,
 }
 
@@ -53,9 +53,9 @@ impl Estimate {
 impl CheckedRequest {
     /// The options that a job with this input runs on.
     pub(super) fn options_for(&self, input: &Prepared) -> Result<JobOptions> {
-        let Some(batch) = &input.batch else { return Ok(self.options.clone()) };
+        let Some(file) = &input.batch_file else { return Ok(self.options.clone()) };
         let obeyed = self.setup.upstream(&self.spec().provider)?.max_tokens_field;
-        let may_be_ignored = batch.relies_on_new_name && obeyed == MaxTokensField::MaxTokens;
+        let may_be_ignored = file.relies_on_new_name && obeyed == MaxTokensField::MaxTokens;
         if may_be_ignored && self.options.budget.or(self.policy.budget).is_some() {
             return Err(Error::Invalid(
                 "a budget needs a bound that the provider obeys, and some ignore `max_completion_tokens`; \
@@ -63,8 +63,8 @@ impl CheckedRequest {
             ));
         }
         // Nor may a budget that is set later count on such a bound.
-        let max_tokens = batch.output_tokens_max.filter(|_| !may_be_ignored);
-        self.batch_options(&batch.models, max_tokens, &batch.unbounded_param)
+        let max_tokens = file.output_tokens_max.filter(|_| !may_be_ignored);
+        self.batch_file_options(&file.models, max_tokens, &file.unbounded_param)
     }
 
     /// [`CheckedRequest::prepare`] on a thread that may block.
@@ -104,7 +104,7 @@ impl CheckedRequest {
                 .filter(|flow| !flow.is_single())
                 .map(|flow| FlowRows::new(flow, self.options.reuse != Reuse::Off)),
             calls: 0,
-            batch: None,
+            batch_file: None,
             estimate: Estimate::default(),
         };
         let mut spans = Vec::new();
@@ -125,7 +125,7 @@ impl CheckedRequest {
             sources: spans,
             warnings: self.read.warnings.take(),
             digest,
-            batch: reading.batch,
+            batch_file: reading.batch_file,
             estimate,
         })
     }
@@ -151,6 +151,15 @@ pub fn readable(
     })
 }
 
+/// The input's hash is stored, so these names never change.
+fn hashed_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Document => "Document",
+        Kind::Table => "Table",
+        Kind::BatchFile => "Batch",
+    }
+}
+
 struct Reading<'a> {
     checked: &'a CheckedRequest,
     pages: PageWriter,
@@ -161,7 +170,7 @@ struct Reading<'a> {
     /// `None` for a single prompt.
     flow: Option<FlowRows<'a>>,
     calls: u32,
-    batch: Option<BatchSummary>,
+    batch_file: Option<BatchFileSummary>,
     estimate: Estimate,
 }
 
@@ -172,7 +181,7 @@ impl Reading<'_> {
 
     fn add_source(&mut self, Source { name, kind, rows }: Source) -> Result<SourceSpan> {
         let first = self.pages.next_index();
-        self.hash(&format!("{kind:?} {name:?}"));
+        self.hash(&format!("{} {name:?}", hashed_name(kind)));
         let mut is_first_call = true;
         for (nth, row) in rows.take(self.rows_wanted()).enumerate() {
             let Row { json, line, failure, pages } = row?;
@@ -200,12 +209,12 @@ impl Reading<'_> {
 
     /// Refuses a kind of input that does not go with the request, or with the inputs before it.
     fn admit(&self, name: &str, kind: Kind) -> Result<()> {
-        let (checked, is_batch) = (self.checked, kind == Kind::Batch);
+        let (checked, is_batch_file) = (self.checked, kind == Kind::BatchFile);
         let refuse = |why: &str| Err(Error::Invalid(format!("{name}: {why}")));
-        if self.calls > 0 && is_batch != self.batch.is_some() {
+        if self.calls > 0 && is_batch_file != self.batch_file.is_some() {
             return refuse("an OpenAI batch cannot share a job with other inputs; run them apart");
         }
-        match (is_batch, &checked.shaping_setting, checked.endpoint) {
+        match (is_batch_file, &checked.shaping_setting, checked.endpoint) {
             (true, None, _) => Ok(()),
             (true, Some(setting), _) => refuse(&format!(
                 "an OpenAI batch's requests are sent as they are; leave out the option `{setting}`"
@@ -214,14 +223,14 @@ impl Reading<'_> {
                 refuse("not a batch; give each line custom_id, method, url and body")
             }
             (false, _, None) => {
-                checked.unless_batch.clone()?;
+                checked.unless_batch_file.clone()?;
                 checked.compiled.template(Some(kind)).map(drop).map_err(Error::Invalid)
             }
         }
     }
 
     fn check_first_call(&mut self, kind: Kind, json: &str) -> Result<(), String> {
-        if kind == Kind::Batch {
+        if kind == Kind::BatchFile {
             return Ok(());
         }
         match &mut self.flow {
@@ -243,20 +252,20 @@ impl Reading<'_> {
 
     /// Returns how many identical calls came before.
     fn add_single_call(&mut self, kind: Kind, json: &str) -> Result<u32, String> {
-        if kind != Kind::Batch {
+        if kind != Kind::BatchFile {
             let compiled = &self.checked.compiled;
             let prompt = compiled.render(Some(kind), json)?;
             let (likely, most) =
                 (compiled.request_bytes(&prompt), compiled.request_bytes_max(&prompt));
             return Ok(self.count(&prompt, InputBytes { likely, most }));
         }
-        let request = BatchRequest::parse(json)?;
+        let request = BatchFileRequest::parse(json)?;
         if self.checked.endpoint.is_some_and(|endpoint| endpoint != request.route) {
             return Err("`url` is not the batch's endpoint; make a batch for each endpoint".into());
         }
         let upstream = self.checked.setup.upstream(&self.checked.spec().provider);
         let allowed_params = &upstream.map_err(|error| error.to_string())?.allowed_params;
-        self.batch.get_or_insert_default().add(&request, allowed_params)?;
+        self.batch_file.get_or_insert_default().add(&request, allowed_params)?;
         Ok(self
             .count(&Prompt { text: request.body.to_owned(), system: None }, request.input_bytes()))
     }

@@ -29,10 +29,11 @@ impl Pricing<'_> {
                 prices.collect::<Result<Vec<_>>>()?.into_iter().reduce(higher_price).flatten();
             Ok(PricedModel { provider: spec.provider.clone(), model: model.clone(), price })
         };
-        let models = if options.is_batch() {
-            let models = options.batch_models.iter().map(|(model, own)| priced(model, *own));
+        let models = if options.is_batch_file() {
+            let models = options.batch_file_models.iter().map(|(model, own)| priced(model, *own));
             let models: Vec<_> = models.collect::<Result<_>>()?;
-            options.batch_models = models.iter().map(|it| (it.model.clone(), it.price)).collect();
+            options.batch_file_models =
+                models.iter().map(|it| (it.model.clone(), it.price)).collect();
             models
         } else {
             let models = self.models(options, spec)?;

@@ -20,8 +20,8 @@ impl Submitter {
         };
         let (size, write) = input.store(&self.records, job.nonce).await?;
         self.records.apply(&write).await?;
-        if options.is_batch() {
-            return Ok(Planned::Batch { size, options: Box::new(options) });
+        if options.is_batch_file() {
+            return Ok(Planned::BatchFile { size, options: Box::new(options) });
         }
         Ok(Planned::Extended { size, last: !job.origin.reduces })
     }
@@ -54,7 +54,7 @@ impl Submitter {
             repeat: Repeat::WhileUnfinished,
             endpoint,
             shaping_setting,
-            unless_batch: Ok(()),
+            unless_batch_file: Ok(()),
             setup: self.setup.clone(),
             policy: self.policies.get(&job.origin.tenant).await?,
             checked_at: self.clock.now(),

@@ -3,7 +3,7 @@
 use super::{CheckedRequest, Prepared};
 use crate::domain::{Digest, JobOptions, Reuse, Usage, tokens_likely};
 use crate::engine::error::Result;
-use crate::engine::passthrough::BatchRequest;
+use crate::engine::passthrough::BatchFileRequest;
 use crate::engine::request_key::RequestKey;
 use crate::input::Kind;
 use crate::records::{PageRow, Records, keys};
@@ -119,8 +119,8 @@ fn describe(
         return None;
     }
     let (compiled, key) = (&checked.compiled, RequestKey::new(&checked.tenant, url, row.repeat));
-    if kind == Kind::Batch {
-        let request = BatchRequest::parse(&row.json).ok()?;
+    if kind == Kind::BatchFile {
+        let request = BatchFileRequest::parse(&row.json).ok()?;
         let key = key.of_passthrough(request.route, &request.body.to_owned().into());
         return Some((key, request.input_bytes().likely));
     }

@@ -317,7 +317,7 @@ impl JobView {
             user_id: job.origin.user_id.clone(),
             queue: job.options.queue.clone(),
             model: models(job),
-            max_tokens: job.options.max_tokens.filter(|_| !job.options.is_batch()),
+            max_tokens: job.options.max_tokens.filter(|_| !job.options.is_batch_file()),
             budget_usd: job.options.budget.map(Money::usd),
             price: job.options.price,
             reduces: job.origin.reduces,

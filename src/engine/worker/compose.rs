@@ -16,7 +16,7 @@ use crate::domain::{
 };
 use crate::engine::error::{Error, Result};
 use crate::engine::job_cache::JobHandle;
-use crate::engine::passthrough::BatchRequest;
+use crate::engine::passthrough::BatchFileRequest;
 use crate::engine::spec::Action;
 use crate::engine::targets::{Target, targets};
 use crate::input::Kind;
@@ -164,8 +164,8 @@ impl<'a> Composer<'a> {
             })
             .collect();
 
-        let (body, bytes, bytes_max) = if row.kind == Some(Kind::Batch) {
-            let line = BatchRequest::parse(&row.input.json).map_err(bad_input)?;
+        let (body, bytes, bytes_max) = if row.kind == Some(Kind::BatchFile) {
+            let line = BatchFileRequest::parse(&row.input.json).map_err(bad_input)?;
             let (body, bytes) = (Bytes::copy_from_slice(line.body.as_bytes()), line.input_bytes());
             (model, max_tokens) = (line.model.into(), line.output_tokens_max);
             (Body::Passthrough { route: line.route, body }, bytes.likely, bytes.most)
@@ -178,7 +178,7 @@ impl<'a> Composer<'a> {
             (Body::Prompt(text), bytes + conversation, bytes_max + conversation)
         };
         let quote_at = |target: &Target| {
-            let model = if row.kind == Some(Kind::Batch) { &*model } else { target.model };
+            let model = if row.kind == Some(Kind::BatchFile) { &*model } else { target.model };
             Quote::new(options.price_at(target.provider, model), bytes_max, max_tokens)
         };
         let worst_case =

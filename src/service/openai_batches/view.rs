@@ -88,7 +88,7 @@ impl BatchView {
             id: BatchId(job.id).to_string(),
             object: "batch",
             asked,
-            model: job.options.is_batch().then(|| job.options.model.clone()),
+            model: job.options.is_batch_file().then(|| job.options.model.clone()),
             status,
             errors: problem.map(BatchErrors::of),
             output_file_id: file(Part::Output),
