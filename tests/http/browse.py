@@ -1,10 +1,18 @@
-"""Opens a results page in Chromium, and prints its list once the job has succeeded."""
+"""Opens the example page in Chromium: browse.py URL STATE...
+
+It prints each state once the page shows it, and then the page's results and summary.
+"""
 
 import sys
 
 from chromium import new_tab
+from playwright.sync_api import expect
 
 with new_tab() as tab:
-    tab.goto(sys.argv[1])
-    tab.get_by_text("succeeded").wait_for()
-    print(*tab.get_by_role("listitem").all_inner_texts(), sep="\n")
+    url, *states = sys.argv[1:]
+    tab.goto(url)
+    for state in states:
+        expect(tab.locator("#state")).to_contain_text(state)
+        print(state, flush=True)
+    for text in tab.locator("li, #summary:not(:empty)").all_inner_texts():
+        print(" ".join(text.split()))

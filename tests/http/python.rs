@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use crate::support::{Finished, Rig};
+use crate::support::{Finished, Rig, Running};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -17,12 +17,17 @@ pub static TOOLS: LazyLock<String> = LazyLock::new(|| {
     format!("{}/bin", String::from_utf8(script.stdout).unwrap().trim())
 });
 
-/// Runs a script of this folder. Its own time-outs bound it, so it may outlast the rig's patience.
-#[track_caller]
-pub fn browse(rig: &Rig, script: &str, arguments: &[&str]) -> Finished {
+/// Starts a script of this folder.
+pub fn start_browser(rig: &Rig, script: &str, arguments: &[&str]) -> Running {
     let mut python = rig.program(&format!("{}/python", *TOOLS));
     python.args(["-B", &format!("{ROOT}/tests/http/{script}")]).args(arguments);
-    let mut browser = rig.spawn(&mut python);
+    rig.spawn(&mut python)
+}
+
+/// Runs such a script. Its own time-outs bound it, so it may outlast the rig's patience.
+#[track_caller]
+pub fn browse(rig: &Rig, script: &str, arguments: &[&str]) -> Finished {
+    let mut browser = start_browser(rig, script, arguments);
     browser.child.wait().unwrap();
     browser.wait().exits(0)
 }

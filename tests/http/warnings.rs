@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::client::{Server, column, text};
 use crate::pdf_builder::{HELLO, SCAN, pdf_of_pages};
+use crate::python::browse;
 use crate::support::Rig;
 use crate::uploads::upload;
 
@@ -40,4 +41,11 @@ fn a_command_hands_its_warnings_and_pages_to_the_server() {
     let run = run.exits(0).says("pages 1, 3");
     assert!(run.stdout.contains("[page 2]\nHello there."), "{}", run.stdout);
     assert!(text(&rig.status(&rig.latest_job())["warnings"][0]).contains("pages 1, 3"));
+}
+
+#[test]
+fn the_dashboard_shows_warnings_on_the_form_and_with_the_job() {
+    let rig = Rig::embedded();
+    rig.write("a.pdf", mostly_a_scan());
+    browse(&rig, "dashboard.py", &["submitting.scanned_pdf", &Server::start(&rig).url, ""]);
 }

@@ -40,7 +40,7 @@ fn the_dashboard_jobs_and_dead_letters_go_through_the_deployed_stack() {
     let stranger = deploy(&rig);
     stranger.call("GET /jobs").refuses(401, "API key");
     let key = new_key(&rig, "a --admin");
-    browse(&rig, "dashboard.py", &["operate", &stranger.url, &key]);
+    browse(&rig, "dashboard.py", &["tour.operate", &stranger.url, &key]);
     let (api, dashboards_calls) = (stranger.key(&key), rig.provider.ledger().calls());
     let answers = |job: &str, state: &str| {
         api.job_when(job, &format!("the job has {state}"), |job| job["state"] == state);

@@ -13,7 +13,7 @@ use crate::records::keys;
 const PAGE: usize = 50;
 const PAGE_MAX: usize = 1000;
 
-/// A page ends here even if a filter has left it short, so that no request reads every job.
+/// A page ends about here even if a filter has left it short, so that no request reads every job.
 const LISTINGS_READ_MAX: usize = 5000;
 
 /// No tenant has a longer name, and a store may refuse a very long key.
@@ -76,9 +76,11 @@ impl Jobs {
         if tenant.is_some_and(|tenant| tenant.len() > TENANT_BYTES_MAX) {
             return Ok(JobList { jobs: Vec::new(), next: None });
         }
-        let (partition, mut jobs, batch) =
-            (keys::listings(tenant), Vec::new(), limit.max(PAGE) + 1);
-        for _ in 0..LISTINGS_READ_MAX / batch {
+        let (partition, mut jobs, mut read) = (keys::listings(tenant), Vec::new(), 0);
+        while read < LISTINGS_READ_MAX {
+            // Batches grow, so that a filter with few matches takes few round trips.
+            let batch = (limit.max(PAGE) + 1).max(read.min(PAGE_MAX));
+            read += batch;
             let mut listed = self.records.list(&partition, &after, batch).await?;
             let end = listed.get(batch - 1).map(|(place, _)| place.clone());
             listed.retain(|(_, listing)| {

@@ -20,18 +20,33 @@ macro_rules! assets {
     ($($name:literal),+) => { [$((concat!("/assets/", $name), include_str!(concat!("assets/", $name)))),+] };
 }
 
-const ASSETS: [(&str, &str); 11] = assets![
-    "style.css",
-    "main.js",
+const ASSETS: &[(&str, &str)] = &assets![
+    "address.js",
     "api.js",
-    "dom.js",
-    "widgets.js",
     "chart.js",
-    "activity.js",
-    "jobs.js",
+    "dom.js",
+    "draft.js",
+    "errors.js",
+    "fields.js",
+    "file.js",
+    "forecast.js",
+    "format.js",
     "job.js",
+    "jobs.js",
+    "json.js",
     "letters.js",
-    "submit.js"
+    "main.js",
+    "panels.js",
+    "poller.js",
+    "request.js",
+    "result.js",
+    "results.js",
+    "row-map.js",
+    "settings.js",
+    "steering.js",
+    "style.css",
+    "submit.js",
+    "widgets.js"
 ];
 
 /// The content security policy. Nothing loads from elsewhere, no other site can frame the page, and
@@ -45,7 +60,7 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub fn router() -> Router<App> {
-    ASSETS.into_iter().fold(Router::new().route("/", page_route()), |router, (path, text)| {
+    ASSETS.iter().fold(Router::new().route("/", page_route()), |router, &(path, text)| {
         let kind = if path.ends_with(".css") {
             "text/css; charset=utf-8"
         } else {

@@ -1,168 +1,169 @@
-// The first page: throughput, quotas, queues and the list of jobs.
+// The first page: the list of jobs, with its filters.
 
-import { rates, record } from "./activity.js";
-import { call, Refusal } from "./api.js";
-import { chart } from "./chart.js";
+import { address, adjust, navigate, parameter, withQuery } from "./address.js";
+import { get } from "./api.js";
 import { el } from "./dom.js";
-import { ago, badge, bar, button, card, compact, count, money, table } from "./widgets.js";
+import { cause, count, hasFailedByRows, jobName, money, waitName } from "./format.js";
+import { panels } from "./panels.js";
+import { ago, badge, bar, button, card, clipped, options, table, withValue } from "./widgets.js";
 
-/** @import { Job, JobList, Overview, Quota } from "./api.js" */
-/** @import { Act, Page } from "./widgets.js" */
+/** @import { App, Job, JobList, Page } from "./types.js" */
 
+const PAGE_JOBS = 25;
+/** The server looks through 5,000 jobs for each request. After this many, the user has to ask for more. */
+const REQUESTS_MAX = 10;
 const STATES = ["queued", "running", "paused", "succeeded", "failed", "canceled"];
+const FILTERS = ["search", "user_id", "tenant", "state"];
+const COLUMNS = [
+  "Job",
+  "State",
+  "Done.number",
+  "Failed.number.wide",
+  "Cost.number.wide",
+  "Model.wide",
+  "Owner.wide",
+  "Created.number.wide",
+];
 
-/** Every page calls it, so that the charts have no gaps. */
-export async function trackActivity() {
-  /** @type {JobList[]} */
-  const lists = await Promise.all([
-    call("GET", "jobs?limit=100"),
-    call("GET", "jobs?state=running&limit=200"),
-  ]);
-  record([...new Map(lists.flatMap(({ jobs }) => jobs).map((job) => [job.job_id, job])).values()]);
+/**
+ * @param {App} app
+ * @returns {Page}
+ */
+export function jobsPage(app) {
+  const { me } = app;
+  const overview = panels(me);
+  /** @type {JobList & {query: string | null}} */
+  let list = { jobs: [], next: null, query: null };
+
+  /** @param {AbortSignal} signal */
+  const load = async (signal) => {
+    const query = String(address().query);
+    let found = list;
+    for await (const part of findJobs(signal)) {
+      found = { ...part, query };
+      // A new search shows its jobs as it finds them. A refresh replaces the list only once it is whole.
+      if (list.query !== query) {
+        list = { ...part, query: null };
+        app.render();
+      }
+    }
+    list = found;
+  };
+
+  function render() {
+    const isLoading = list.query !== String(address().query);
+    const paging = el(
+      "div.actions",
+      {},
+      button("Newest", () => navigate({ after: null }), { disabled: !parameter("after") }),
+      button("Older", () => navigate({ after: list.next }), { disabled: isLoading || !list.next }),
+    );
+    const content = list.jobs.length
+      ? table(COLUMNS, list.jobs.map(row))
+      : nothing(isLoading, list.next);
+    return [
+      el("h1.unseen", {}, "Jobs"),
+      overview.render(),
+      card("Jobs", paging, filters(me.is_admin), el("div", { "aria-busy": isLoading }, content)),
+    ];
+  }
+
+  return { title: () => "Jobs", feeds: [{ load, intervalMs: () => 1000 }, overview.feed], render };
 }
 
 /**
- * @param {Act} act
- * @returns {Page}
+ * Yields the page so far after each request, since a filter may need several.
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<JobList>}
  */
-export function jobsPage(act) {
+async function* findJobs(signal) {
+  const filter = Object.fromEntries(FILTERS.map((name) => [name, parameter(name).trim()]));
   /** @type {JobList} */
-  let list = { jobs: [], next: null };
-  /** @type {Overview | null} */
-  let overview = null;
-  let isAdmin = true;
-  const filter = new URLSearchParams({ limit: "25" });
+  let found = { jobs: [], next: parameter("after") };
+  for (let requests = 0; requests < REQUESTS_MAX; requests++) {
+    const query = { ...filter, after: found.next, limit: PAGE_JOBS - found.jobs.length };
+    /** @type {JobList} */
+    const { jobs, next } = await get(withQuery("jobs", query), { signal });
+    found = { jobs: [...found.jobs, ...jobs], next };
+    yield found;
+    if (next === null || found.jobs.length === PAGE_JOBS) return;
+  }
+}
 
-  /** @param {Record<string, string | null>} changes */
-  const refilter = (changes) =>
-    act(async () => {
-      for (const [name, value] of Object.entries(changes))
-        value ? filter.set(name, value) : filter.delete(name);
+/** @param {boolean} isAdmin */
+function filters(isAdmin) {
+  /**
+   * @param {string} name
+   * @param {string} label
+   */
+  const text = (name, label) =>
+    el("input", {
+      key: name,
+      type: "search",
+      placeholder: label,
+      "aria-label": label,
+      value: parameter(name),
+      oninput: withValue((value) => adjust({ [name]: value, after: null })),
     });
-
-  /** @param {Event} event */
-  const onchange = ({ target }) =>
-    target instanceof HTMLSelectElement && refilter({ state: target.value, after: null });
-
-  return {
-    async refresh() {
-      list = await call("GET", `jobs?${filter}`);
-      try {
-        if (isAdmin) overview = await call("GET", "overview");
-      } catch (error) {
-        if (!(error instanceof Refusal && error.status === 403)) throw error;
-        isAdmin = false;
-      }
+  const state = el(
+    "select",
+    {
+      "aria-label": "State",
+      value: parameter("state"),
+      onchange: withValue((state) => navigate({ state, after: null })),
     },
-    render() {
-      const states = el(
-        "select",
-        { "aria-label": "State", onchange },
-        el("option", { value: "" }, "all states"),
-        STATES.map((state) => el("option", {}, state)),
-      );
-      const paging = el(
-        "div.actions",
-        {},
-        filter.has("after") && button("Newest", () => refilter({ after: null })),
-        list.next && button("Older", () => refilter({ after: list.next })),
-        states,
-      );
-      const headings = [
-        "Job",
-        "State",
-        "Progress",
-        "Done#",
-        "Failed#",
-        "Cost#",
-        "Model",
-        "Tenant",
-        "Created#",
-      ];
-      const none = el(
-        "p.empty",
-        {},
-        "No jobs here yet. ",
-        el("a", { href: "#/new" }, "Submit a document"),
-        ".",
-      );
-      return [
-        el("h1.unseen", {}, "Jobs"),
-        el(
-          "div.panels",
-          {},
-          throughput(),
-          overview?.quotas.slice(0, 4).map(quotaUse) ?? [],
-          overview && queues(overview),
-        ),
-        card("Jobs", paging, list.jobs.length ? table(headings, list.jobs.map(row)) : none),
-      ];
-    },
-  };
-}
-
-function throughput() {
-  const points = rates("chunks", 1);
-  return card(
-    "Throughput",
-    el("strong", {}, compact(points.at(-1)?.value ?? 0), el("small", {}, " chunks/s")),
-    chart("Chunks a second", points, null),
+    options([["", "all states"]]),
+    options(STATES.map((state) => [state, state])),
   );
-}
-
-/** @param {Quota} quota Shows whichever of its limits is the more used. */
-function quotaUse({ model, rpm, tpm, is_down }) {
-  const [requests, tokens] = [rates("calls", 60, model), rates("tokens", 60, model)];
-  const [requestsNow, tokensNow] = [requests.at(-1)?.value ?? 0, tokens.at(-1)?.value ?? 0];
-  const byTokens = rpm === null || (tpm !== null && tokensNow / tpm > requestsNow / rpm);
-  const [points, now, limit, unit] = byTokens
-    ? [tokens, tokensNow, tpm, "tokens/min"]
-    : [requests, requestsNow, rpm, "requests/min"];
-  const use =
-    limit === null
-      ? [compact(now), el("small", {}, ` ${unit}`)]
-      : [`${Math.round((100 * now) / limit)}%`, el("small", {}, ` of ${compact(limit)} ${unit}`)];
-  return card(
-    model,
-    is_down ? el("span.badge.failed", {}, "provider down") : el("strong", {}, use),
-    chart(unit, points, limit),
-  );
-}
-
-/** @param {Overview} overview */
-function queues(overview) {
-  const rows = overview.queues.map(({ name, ready, hidden }) => ({
-    cells: [
-      name === "dlq" ? el("a", { href: "#/dlq" }, "dead letters") : name,
-      count(ready),
-      count(hidden),
-    ],
-  }));
   return el(
-    "section.card.dense",
-    { "aria-label": "Queues" },
-    table(["Queue", "Ready#", "In hand#"], rows),
+    "search.filters",
+    {},
+    text("search", "Name or id"),
+    text("user_id", "User"),
+    isAdmin && text("tenant", "Tenant"),
+    state,
   );
+}
+
+/**
+ * @param {boolean} isLoading
+ * @param {string | null} next
+ */
+function nothing(isLoading, next) {
+  if (isLoading) return el("p.empty", {}, "Searching…");
+  if (next) return el("p.empty", {}, "No match so far. Press Older to look further back.");
+  if (address().query.size) return el("p.empty", {}, "No job matches.");
+  return el("p.empty", {}, "No jobs yet. ", el("a", { href: "#/new" }, "Submit one"), ".");
 }
 
 /** @param {Job} job */
 function row(job) {
-  const { job_id, progress, waiting_on } = job;
+  const { job_id, progress } = job;
   const cells = [
-    el("a.id", { href: `#/jobs/${job_id}` }, `…${job_id.slice(-8)}`),
     [
-      badge(job.state),
-      waiting_on &&
-        waiting_on.code !== "paused" &&
-        el("small.reason", { title: waiting_on.message }, waiting_on.code),
+      el("a", { href: `#/jobs/${job_id}` }, clipped(jobName(job))),
+      el("small.id", {}, `…${job_id.slice(-8)}`),
     ],
-    bar(job),
-    `${count(progress.succeeded)} / ${count(progress.chunks)}`,
+    [badge(job.state), reason(job)],
+    [`${count(progress.succeeded)} / ${count(progress.chunks)}`, bar(job)],
     progress.failed ? el("span.bad", {}, count(progress.failed)) : "–",
     money(job.usage.cost_usd),
-    job.model,
-    job.tenant,
+    clipped(job.model),
+    [clipped(job.tenant), job.user_id && el("small", {}, clipped(job.user_id))],
     ago(job.created_at),
   ];
-  return { id: job_id, cells };
+  return { key: job_id, cells };
+}
+
+/**
+ * Why the job waits, or has failed.
+ * @param {Job} job
+ */
+function reason(job) {
+  const { state, waiting_on, error, commonest_error } = job;
+  if (waiting_on) return el("small.reason", { title: waiting_on.message }, waitName(waiting_on));
+  const failure = hasFailedByRows(job) ? commonest_error : error;
+  return (
+    state === "failed" && failure && el("small.reason", { title: cause(failure) }, cause(failure))
+  );
 }

@@ -1,0 +1,1 @@
+"""What users do in the dashboard. `dashboard.rs` starts a server for each scene."""
