@@ -216,6 +216,8 @@ class Results(Sequence[Result]):
 
     def _summary(self) -> str:
         cost = "" if self.cost_usd is None else f", ${self.cost_usd:,.4f}"
+        if saved := self.job.get("saved_usd"):
+            cost += f" (batches saved ${saved:,.4f})"
         return f"{len(self):,} results, {len(self.failed):,} failed{cost}"
 
     def __repr__(self) -> str:

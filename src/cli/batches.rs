@@ -10,13 +10,13 @@ pub fn note_start(request: &JobRequest, job: &JobView) {
     match request.deadline {
         _ if !request.batch || job.ended_at.is_some() => {}
         None => note(
-            "after one live call, the rest go into the provider's batches, which can take up to a day, and keep running if this command ends",
+            "after one live call, the rest go into the provider's batches, which can take up to a day, and keep running if this process ends",
         ),
         Some(_) if !job.batch => note(
             "the deadline is too near for batches, whose cancel alone can take 10 minutes; the calls are made live, at the full price",
         ),
         Some(deadline) => note(format_args!(
-            "what the provider's batches have not answered in time for {deadline:.0} will be sent live, at the full price; a worker or `promptmill run` must be running then"
+            "what the provider's batches have not answered in time for {deadline:.0} will be sent live, at the full price; this run or a worker must be running then"
         )),
     }
 }

@@ -2,10 +2,15 @@
 
 use serde_json::json;
 
+use crate::client::{Server, host, new_key};
 use crate::support::{Rig, prompts};
 use crate::{charges, on_each_back_end, on_each_provider, using};
 
-on_each_back_end!(a_table_costs_half_and_keeps_its_order, a_flow_goes_a_wave_at_a_time);
+on_each_back_end!(
+    a_table_costs_half_and_keeps_its_order,
+    a_flow_goes_a_wave_at_a_time,
+    a_server_keeps_a_tenants_budget
+);
 
 fn a_table_costs_half_and_keeps_its_order(rig: Rig) {
     let rows = prompts(150);
@@ -176,4 +181,35 @@ fn a_dry_run_estimates_half() {
         rig.run(&command).exits(0).json()["cost_usd"].as_f64().unwrap()
     };
     assert!((cost("--batch") / cost("") - 0.5).abs() < 0.01);
+}
+
+fn a_server_keeps_a_tenants_budget(rig: Rig) {
+    rig.write("promptmill.toml", "[providers.openai.prices]\nmock = { input = 0, output = 1000 }");
+    rig.provider.mood().answer = Some(|_| "word".repeat(1000));
+    rig.run("tenants set a --budget 4").exits(0);
+    let server = Server::start(&rig);
+    let client = server.key(&new_key(&rig, "a"));
+    let job = client.submit(&json!({"items": prompts(10), "batch": true, "max_tokens": 1000}));
+    let paused = client.at_rest(&job);
+    assert_eq!(
+        (&paused["error"]["code"], &paused["usage"]["cost_usd"]),
+        (&json!("budget"), &json!(4.0))
+    );
+    assert_eq!(charges(&rig), (1, 6));
+}
+
+#[test]
+fn an_agents_tools_run_between_its_batches() {
+    let rig = Rig::embedded();
+    let measure = axum::routing::post(async |body: String| body.len().to_string());
+    let url = host(axum::Router::new().route("/", measure));
+    rig.write(
+        "promptmill.toml",
+        format!("[tools.measure]\nurl = '{url}'\ndescription = 'Measures'"),
+    );
+    rig.write("rows.csv", "text\na\nbb\nccc\ndddd\n");
+    rig.write("flow.toml", "[steps.reply]\nprompt = '<<tool>>{{text}}'\ntools = ['measure']");
+    let run = rig.run("run rows.csv --flow flow.toml --batch --format jsonl").exits(0);
+    assert_eq!(run.column("/output"), ["20", "21", "22", "23"]);
+    assert_eq!(charges(&rig), (1, 7));
 }

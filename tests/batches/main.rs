@@ -1,5 +1,7 @@
 //! `--batch`, through the real binary, against stand-ins for both providers' Batch APIs.
 
+#[path = "../http/client.rs"]
+pub mod client;
 mod jobs;
 mod recovery;
 mod sdks;

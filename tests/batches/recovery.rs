@@ -91,3 +91,16 @@ fn an_interrupted_run_leaves_its_batch_running(rig: Rig) {
     rig.provider.batches().hold_after = None;
     assert_finishes_paying_once(&rig);
 }
+
+#[test]
+fn a_later_process_sends_the_form_that_the_live_call_found() {
+    let rig = Rig::embedded();
+    rig.write_prompts(&prompts(5));
+    let command = format!("{RUN} --max-tokens 50 --prompt '<<new_name>>{{{{prompt}}}}'");
+    rig.provider.batches().lose_reply_to = Some(("POST /v1/files", None));
+    let killed = rig.start(&command);
+    until("the upload arrives", || rig.provider.batches().lose_reply_to.is_none());
+    drop(killed);
+    rig.run(&command).exits(0);
+    assert_eq!(charges(&rig), (1, 4));
+}

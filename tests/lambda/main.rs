@@ -11,6 +11,7 @@ pub mod python;
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod batches;
 mod deployed;
 mod flows;
 mod fuzz;

@@ -10,6 +10,8 @@
 //! | `<<bare:CODE>>` | that status, with an empty body |
 //! | `<<error200:CODE:N>>` | a 200 that holds an error, for the first N calls |
 //! | `<<length>>` | cut off, unless `max_tokens` is 1,000 or more |
+//! | `<<new_name>>` | refuses `max_tokens`, as OpenAI's reasoning models do |
+//! | `<<tool>>` | calls the first tool, with the prompt as its `text` |
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -191,6 +193,9 @@ pub(super) async fn complete(
                 return StatusCode::from_u16(number(1) as u16).unwrap().into_response();
             }
             (_, Some(&"error200")) if nth <= number(2) => return refusal(200, json!(number(1))),
+            (_, Some(&"new_name")) if request.get("max_tokens").is_some() => {
+                return refusal(400, json!("unsupported parameter: max_tokens"));
+            }
             _ if is_probe => return answer(&request, "", "Hi", "length"),
             _ => {}
         }
@@ -208,6 +213,9 @@ pub(super) async fn complete(
         _ if mood.latency.is_zero() => {}
         _ => tokio::time::sleep(mood.latency).await,
     }
+    if fault.first() == Some(&"tool") {
+        return tool_call(&request, &prompt);
+    }
     let is_cut =
         fault.first() == Some(&"length") && request["max_tokens"].as_u64().unwrap_or(0) < 1000;
     let text = mood.answer.map_or_else(|| prompt.clone(), |answer| answer(&request));
@@ -218,6 +226,15 @@ pub(super) async fn complete(
 fn refusal(status: u16, code: Value) -> Response {
     let error = json!({"error": {"message": format!("simulated {status}"), "code": code}});
     (StatusCode::from_u16(status).unwrap(), Json(error)).into_response()
+}
+
+fn tool_call(request: &Value, prompt: &str) -> Response {
+    let arguments = json!({"text": prompt}).to_string();
+    let function = json!({"name": request["tools"][0]["function"]["name"], "arguments": arguments});
+    let calls = json!([{"id": "call_1", "type": "function", "function": function}]);
+    let choice = json!({"message": {"role": "assistant", "tool_calls": calls}, "finish_reason": "tool_calls"});
+    Json(json!({"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 9}}))
+        .into_response()
 }
 
 /// A token is four bytes.
