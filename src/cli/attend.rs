@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::api::{Action, Api};
 use super::exit::Stop;
 use crate::domain::{Failure, JobId, Outage, code};
-use crate::engine::{Error, JobView, Worker};
+use crate::engine::{Error, JobView, Scope, Worker};
 use crate::service::Services;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -33,11 +33,18 @@ async fn work_here(
     id: JobId,
     wind_down: &CancellationToken,
 ) -> Result<(), Stop> {
-    let worker = Worker::register_for(&services.engine, id).await?;
+    let engine = &services.engine;
+    let worker = Worker::register_for(engine, id).await?;
     tokio::select! {
-        () = worker.run(wind_down) => Ok(services.engine.jobs.interrupt(id).await?),
-        fault = worker.lasting_fault() => Err(fault.into()),
+        () = worker.run(wind_down) => engine.jobs.interrupt(id).await?,
+        fault = worker.lasting_fault() => return Err(fault.into()),
     }
+    // There may be no other worker to send the job's webhook.
+    if engine.job_cache.read(Scope::Everyone, id).await.is_ok_and(|job| job.value.origin.notifies) {
+        engine.sweeper.sweep().await?;
+        engine.flush().await;
+    }
+    Ok(())
 }
 
 async fn keep_watch(

@@ -22,6 +22,9 @@ pub struct JobArgs {
     /// A name for the job, shown in listings [default: the input's name]
     #[arg(long, value_name = "TEXT")]
     name: Option<String>,
+    /// Send a signed POST to this address whenever the job ends or pauses
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
     /// The most characters in a document's chunk [default: 4000]
     #[arg(long, value_name = "CHARS")]
     chunk_size: Option<usize>,
@@ -132,6 +135,7 @@ impl JobArgs {
         let args = self.clone();
         JobRequest {
             name: args.name,
+            webhook_url: args.webhook,
             prompt: args.prompt.or(args.prompt_file),
             system: args.system.or(args.system_file),
             reduce: args.reduce,

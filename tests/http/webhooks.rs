@@ -160,3 +160,13 @@ async fn a_name_is_judged_by_what_it_resolves_to() {
     assert!(resolve(Guard::default()).await.unwrap_err().to_string().contains("private"));
     assert!(resolve(Guard(vec!["127.0.0.1/32".parse().unwrap()])).await.unwrap() > 0);
 }
+
+#[test]
+fn a_run_sends_its_webhook_before_it_exits() {
+    let (mut rig, receiver) = (Rig::embedded(), Receiver::start(&[]));
+    allow_webhooks(&mut rig);
+    rig.write_prompts(&["one"]);
+    rig.run(&format!("run prompts.jsonl --webhook {}", receiver.url)).exits(0);
+    let heard = receiver.heard.lock();
+    assert!(heard.len() == 1 && heard[0]["body"].as_str().unwrap().contains("job.succeeded"));
+}
