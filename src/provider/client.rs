@@ -37,8 +37,9 @@ impl<P: Protocol> Provider for Client<P> {
         let known = self.remembered.get(&request);
         let mut workarounds = known;
         loop {
-            let body = encode(&self.body(&request, workarounds), request.prompt.len());
-            let mut response = match self.transport.post(self.protocol.url(&request), body).await {
+            let body = || encode(&self.body(&request, workarounds), request.prompt.len());
+            let mut response = match self.transport.post(&self.protocol.url(&request), &body).await
+            {
                 Ok(response) => response,
                 Err(error) => return self.transport.outcome(error, None).into(),
             };
@@ -161,7 +162,7 @@ impl<P: Protocol> Client<P> {
     }
 
     async fn passthrough_to(&self, url: Url, body: Bytes) -> PassthroughReply {
-        let mut response = match self.transport.post(url, body).await {
+        let mut response = match self.transport.post(&url, &|| body.clone()).await {
             Ok(response) => response,
             Err(error) => return self.transport.outcome(error, None).into(),
         };
@@ -189,7 +190,7 @@ impl<P: Protocol> Client<P> {
     }
 }
 
-/// Sizes the buffer from the prompt. It is held for the whole call, and doubling would waste half.
+/// Sizes the buffer from the prompt, so that it seldom has to grow.
 fn encode(body: &Value, prompt_bytes: usize) -> Bytes {
     let mut bytes = Vec::with_capacity(prompt_bytes + prompt_bytes / 16 + 128);
     serde_json::to_writer(&mut bytes, body).expect("writing to memory cannot fail");

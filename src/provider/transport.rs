@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Url};
 
 use super::api_error::ApiError;
 use super::error::CallError;
-use super::http::{Connections, Response};
+use super::http::{Connections, MakeBody, Response};
 use super::limits;
 use super::secrets::Secrets;
 use crate::domain::Outcome;
@@ -41,7 +40,7 @@ impl Transport {
     }
 
     pub async fn get(&self, url: Url) -> Result<Response, CallError> {
-        self.connections.send(url, HeaderMap::new(), None).await
+        self.connections.send(&url, &HeaderMap::new(), None).await
     }
 
     /// For the requests of a Batch API, which are few and large. It is not signed.
@@ -49,13 +48,24 @@ impl Transport {
         self.connections.plain_client().request(method, url)
     }
 
-    pub async fn post(&self, url: Url, body: Bytes) -> Result<Response, CallError> {
-        let (headers, signed_with) = match &self.signer {
-            Some(signer) => signer.sign(&url, &body).await.map(|(all, used)| (all, Some(used)))?,
-            None => (HeaderMap::new(), None),
-        };
-        let mut response = self.connections.send(url, headers, Some(body)).await?;
-        response.signed_with = signed_with;
+    pub async fn post(&self, url: &Url, body: MakeBody<'_>) -> Result<Response, CallError> {
+        match &self.signer {
+            None => self.connections.send(url, &HeaderMap::new(), Some(body)).await,
+            // Boxed, so that unsigned calls carry none of its state.
+            Some(signer) => Box::pin(self.post_signed(&**signer, url, body)).await,
+        }
+    }
+
+    async fn post_signed(
+        &self,
+        signer: &dyn Signer,
+        url: &Url,
+        body: MakeBody<'_>,
+    ) -> Result<Response, CallError> {
+        let body = body();
+        let (headers, secrets) = signer.sign(url, &body).await?;
+        let mut response = self.connections.send(url, &headers, Some(&|| body.clone())).await?;
+        response.signed_with = Some(secrets);
         Ok(response)
     }
 

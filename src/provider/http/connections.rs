@@ -36,6 +36,9 @@ const AGE_MAX: Duration = Duration::from_secs(300);
 /// How often a request is sent if the server keeps saying that it has not processed it.
 const SENDS_MAX: u32 = 4;
 
+/// Makes a request's body each time it is sent, so that no copy is held while the model works.
+pub type MakeBody<'a> = &'a (dyn Fn() -> Bytes + Sync);
+
 pub struct Connections {
     settings: Settings,
     http1: Client,
@@ -50,9 +53,8 @@ struct State {
     stream_limit: Option<(usize, Instant)>,
 }
 
-/// How one attempt to send a request over HTTP/2 ended.
-enum Sent {
-    Replied(reqwest::Response),
+/// Why one attempt to send a request over HTTP/2 has brought no reply.
+enum NoReply {
     /// The connection had no stream for it.
     Queued,
     /// The server has certainly not processed it, for this cause.
@@ -78,45 +80,45 @@ impl Connections {
     /// A POST if there is a `body`, and otherwise a GET. The server processes it at most once.
     pub async fn send(
         &self,
-        url: Url,
-        headers: HeaderMap,
-        body: Option<Bytes>,
+        url: &Url,
+        headers: &HeaderMap,
+        body: Option<MakeBody<'_>>,
     ) -> Result<Response, CallError> {
         if self.state.lock().version != Version::Http1 {
             // Boxed, so that calls over HTTP/1.1 carry none of its state.
             return Box::pin(self.send_multiplexed(url, headers, body)).await;
         }
-        let reply = self.http1.execute(request(url, headers, body.map(Body::from)));
+        // reqwest would keep plain bytes for a redirect, even though it follows none.
+        let body = body.map(|make| Body::wrap(Body::from(make())));
+        let reply = self.http1.execute(request(url, headers, body));
         Ok(Response::new(reply.await?, None))
     }
 
     async fn send_multiplexed(
         &self,
-        url: Url,
-        mut headers: HeaderMap,
-        body: Option<Bytes>,
+        url: &Url,
+        headers: &HeaderMap,
+        body: Option<MakeBody<'_>>,
     ) -> Result<Response, CallError> {
-        headers.extend(body.as_ref().map(|body| (CONTENT_LENGTH, body.len().into())));
         let mut sends = 0;
         loop {
             let mut slot = self.take_slot()?;
             let (sending, has_begun) = oneshot::channel();
-            let body = body.clone().map(|body| announced(body, sending));
-            let reply = slot.connection.client.execute(request(url.clone(), headers.clone(), body));
+            let reply = slot.connection.client.execute(announced(url, headers, body, sending));
             match await_reply(reply, has_begun, &mut slot).await {
-                Sent::Replied(reply) => {
+                Ok(reply) => {
                     self.note_version(reply.version());
                     return Ok(Response::new(reply, Some(slot)));
                 }
-                Sent::Queued => {
+                Err(NoReply::Queued) => {
                     // The count can be too high: of a burst of calls, a few beyond the limit have
                     // their bodies taken, and then wait unseen until a stream is free.
                     let limit = (slot.connection.sent_calls() * 3 / 4).max(1);
                     self.state.lock().stream_limit = Some((limit, Instant::now()));
                 }
-                Sent::Unprocessed(_) if sends + 1 < SENDS_MAX => sends += 1,
-                Sent::Unprocessed(cause) => return Err(CallError::Unreachable { cause }),
-                Sent::Failed(error) => {
+                Err(NoReply::Unprocessed(_)) if sends + 1 < SENDS_MAX => sends += 1,
+                Err(NoReply::Unprocessed(cause)) => return Err(CallError::Unreachable { cause }),
+                Err(NoReply::Failed(error)) => {
                     if matches!(error, CallError::Unreachable { .. }) {
                         self.negotiate_again();
                     }
@@ -160,26 +162,37 @@ impl Connections {
     }
 }
 
-fn request(url: Url, headers: HeaderMap, body: Option<Body>) -> Request {
-    let mut request = Request::new(if body.is_some() { Method::POST } else { Method::GET }, url);
-    *request.headers_mut() = headers;
+fn request(url: &Url, headers: &HeaderMap, body: Option<Body>) -> Request {
+    let method = if body.is_some() { Method::POST } else { Method::GET };
+    let mut request = Request::new(method, url.clone());
+    request.headers_mut().clone_from(headers);
     *request.body_mut() = body;
     request
 }
 
-/// A body that reports on `sending` when it gets a stream. If nobody listens by then, the call has
-/// moved to another connection, and this copy is withheld.
-fn announced(body: Bytes, sending: oneshot::Sender<()>) -> Body {
-    Body::wrap_stream(futures::stream::once(async move {
+/// A request whose body reports on `sending` when it gets a stream. If nobody listens by then, the
+/// call has moved to another connection, and this copy is withheld.
+fn announced(
+    url: &Url,
+    headers: &HeaderMap,
+    body: Option<MakeBody<'_>>,
+    sending: oneshot::Sender<()>,
+) -> Request {
+    let Some(body) = body.map(|make| make()) else { return request(url, headers, None) };
+    let length = body.len();
+    let body = Body::wrap_stream(futures::stream::once(async move {
         sending.send(()).map(|()| body).map_err(|()| io::Error::other("the call was withdrawn"))
-    }))
+    }));
+    let mut request = request(url, headers, Some(body));
+    request.headers_mut().insert(CONTENT_LENGTH, length.into());
+    request
 }
 
 async fn await_reply(
     reply: impl Future<Output = reqwest::Result<reqwest::Response>>,
     mut has_begun: oneshot::Receiver<()>,
     slot: &mut Slot,
-) -> Sent {
+) -> Result<reqwest::Response, NoReply> {
     let (mut reply, started_at) = (pin!(reply), Instant::now());
     let result = loop {
         let gave_up = tokio::select! {
@@ -194,24 +207,25 @@ async fn await_reply(
             () = tokio::time::sleep(STREAM_WAIT_MAX) => match slot.connection.sent_calls() {
                 0 if started_at.elapsed() <= CONNECT_TIMEOUT => continue,
                 // Calls that share a connection would otherwise take turns to time out.
-                0 => Sent::Failed(CallError::Unreachable { cause: "no connection in time".into() }),
-                _ => Sent::Queued,
+                0 => NoReply::Failed(CallError::Unreachable { cause: "no connection in time".into() }),
+                _ => NoReply::Queued,
             },
         };
         if withdraw(&mut has_begun) {
-            return gave_up;
+            return Err(gave_up);
         }
         slot.mark_sent();
         break reply.await;
     };
-    match result {
-        Ok(reply) => Sent::Replied(reply),
-        Err(error) if error.is_connect() || error.is_builder() => Sent::Failed(error.into()),
-        Err(error) if is_declined(&error) || (!slot.is_sent() && withdraw(&mut has_begun)) => {
-            Sent::Unprocessed(root_cause(&error))
+    result.map_err(|error| {
+        if error.is_connect() || error.is_builder() {
+            NoReply::Failed(error.into())
+        } else if is_declined(&error) || (!slot.is_sent() && withdraw(&mut has_begun)) {
+            NoReply::Unprocessed(root_cause(&error))
+        } else {
+            NoReply::Failed(error.into())
         }
-        Err(error) => Sent::Failed(error.into()),
-    }
+    })
 }
 
 /// Stops the body from being sent, and returns whether that was in time.

@@ -5,5 +5,5 @@ mod response;
 mod settings;
 mod slot;
 
-pub use self::connections::Connections;
+pub use self::connections::{Connections, MakeBody};
 pub use self::response::{REPLY_BYTES_MAX, Response};

@@ -54,7 +54,11 @@ impl Response {
 
     async fn read_to_end(&mut self) -> Result<Bytes, CallError> {
         check_size(self.inner.content_length().unwrap_or(0))?;
-        let mut body = BytesMut::new();
+        // Most replies come in one piece, which needs no copy.
+        let Some(first) = self.chunk().await? else { return Ok(Bytes::new()) };
+        let Some(second) = self.chunk().await? else { return Ok(first) };
+        let mut body = BytesMut::from(first);
+        body.extend_from_slice(&second);
         while let Some(chunk) = self.chunk().await? {
             body.extend_from_slice(&chunk);
         }
