@@ -222,6 +222,8 @@ impl Chunk {
     /// Adds the call if it is new.
     pub fn call_mut(&mut self, id: CallId) -> &mut OpenCall {
         let place = self.calls.iter().position(|call| call.id == id).unwrap_or_else(|| {
+            // Most chunks have one call at a time, and thousands of them are in memory.
+            self.calls.reserve_exact(1);
             self.calls.push(OpenCall { id, ..OpenCall::default() });
             self.calls.len() - 1
         });

@@ -1,8 +1,8 @@
 //! The latest known version of one job, which tasks can wait on.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -44,7 +44,7 @@ impl RunState {
 
 enum Known {
     Nothing,
-    Job(Snapshot),
+    Job { snapshot: Snapshot, without_open_chunks: OnceLock<Arc<Job>> },
     Deleted,
 }
 
@@ -102,12 +102,14 @@ impl JobHandle {
         self.known.modify(|known| {
             let is_newer = match known {
                 Known::Nothing => true,
-                Known::Job(known) => known.value.revision < snapshot.value.revision,
+                Known::Job { snapshot: known, .. } => {
+                    known.value.revision < snapshot.value.revision
+                }
                 Known::Deleted => false,
             };
             if is_newer {
                 self.set_run_state(RunState::of(&snapshot.value));
-                *known = Known::Job(snapshot);
+                *known = Known::Job { snapshot, without_open_chunks: OnceLock::new() };
             }
             is_newer
         });
@@ -142,7 +144,7 @@ impl JobHandle {
 
     pub fn latest(&self) -> Result<Snapshot> {
         match &*self.known.borrow() {
-            Known::Job(snapshot) => Ok(snapshot.clone()),
+            Known::Job { snapshot, .. } => Ok(snapshot.clone()),
             Known::Nothing | Known::Deleted => Err(Error::NotFound),
         }
     }
@@ -151,10 +153,18 @@ impl JobHandle {
         Ok(self.latest()?.value)
     }
 
+    /// For rows to hold while they run. Each revision has its own list of open chunks, which is large.
+    pub fn job_without_open_chunks(&self) -> Result<Arc<Job>> {
+        let Known::Job { snapshot, without_open_chunks } = &*self.known.borrow() else {
+            return Err(Error::NotFound);
+        };
+        Ok(without_open_chunks.get_or_init(|| snapshot.value.without_open_chunks().into()).clone())
+    }
+
     fn knows(known: &Known, revision: u64) -> bool {
         match known {
             Known::Nothing => false,
-            Known::Job(snapshot) => snapshot.value.revision >= revision,
+            Known::Job { snapshot, .. } => snapshot.value.revision >= revision,
             Known::Deleted => true,
         }
     }

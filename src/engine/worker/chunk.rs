@@ -135,8 +135,12 @@ impl Worker {
             Ok(row) => row,
             Err(reason) => return Ok(Next::Blocked(reason)),
         };
-        let history = Box::pin(self.engine.shared.job_data.history(&current.chunk)).await?;
-        RowRun::new(self, &row, Recorder::new(self, &row, current, history)).run(slot_request).await
+        let mut history = Vec::new();
+        if !current.chunk.history.is_empty() {
+            history = Box::pin(self.engine.shared.job_data.history(&current.chunk)).await?;
+        }
+        let run = Box::new(RowRun::new(self, &row, Recorder::new(self, &row, current, history)));
+        run.run(slot_request).await
     }
 }
 

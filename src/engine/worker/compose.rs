@@ -39,7 +39,7 @@ impl Worker {
         handle: &Arc<JobHandle>,
         index: u32,
     ) -> Result<Result<Box<Row>, Failure>> {
-        let (job, data) = (handle.job()?.without_open_chunks(), &self.engine.shared.job_data);
+        let (job, data) = (handle.job_without_open_chunks()?, &self.engine.shared.job_data);
         let (compiled, manifest) = (data.spec(&job).await?, data.manifest(&job).await?);
         let input = PageRow::clone(&*data.row(&job, &manifest, index).await?);
         let kind = manifest.source_of(index).map(|source| source.kind);
@@ -148,7 +148,8 @@ impl<'a> Composer<'a> {
         let first_choice =
             (&*setup.upstream(&prompt.spec.provider).unwrap_or(all[0].upstream).url, all[0].model);
         let connect = |target: &Target<'a>| Ok((*target, &**target.upstream.provider()?));
-        let targets: Vec<_> = all.iter().map(connect).filter_map(Result::ok).collect();
+        let mut targets = Vec::with_capacity(all.len());
+        targets.extend(all.iter().map(connect).filter_map(Result::ok));
         let (target, provider) =
             targets.first().copied().map_or_else(|| connect(&all[0]), Ok).map_err(unusable)?;
         let max_tokens = step.and_then(|step| options.own_max_tokens(step));

@@ -401,12 +401,10 @@ impl<'a> Recorder<'a> {
         &mut self.current.chunk
     }
 
-    /// Stores the changes, if there are any. Returns false if someone else has written the chunk
+    /// Stores the changes. Returns false if someone else has written the chunk
     /// meanwhile; [`Self::into_chunk`] then gives it as it is stored.
     pub async fn commit(&mut self, needed: &[CallId]) -> Result<bool> {
-        if !std::mem::take(&mut self.has_changes) {
-            return Ok(true);
-        }
+        self.has_changes = false;
         let (worker, job) = (self.worker, &self.row.job);
         let records = &worker.engine.shared.records;
         let chunk = &mut *self.current.chunk;

@@ -21,7 +21,7 @@ use crate::tools::Tool;
 pub(super) struct Row {
     pub handle: Arc<JobHandle>,
     /// Without its open chunks.
-    pub job: Job,
+    pub job: Arc<Job>,
     pub compiled: Arc<CompiledSpec>,
     pub index: u32,
     /// `None` for a chunk of a reduce.

@@ -87,7 +87,7 @@ impl<'a> RowRun<'a> {
 
     /// The commit is boxed. Thousands of tasks wait for a call here, and each is as large as its
     /// largest future.
-    pub async fn run(mut self, slot_request: &mut SlotRequest) -> Result<Next> {
+    pub async fn run(mut self: Box<Self>, slot_request: &mut SlotRequest) -> Result<Next> {
         loop {
             // Decide which calls the row needs now. Those that follow from a new result are prepared
             // at once, to share its write.
@@ -101,13 +101,13 @@ impl<'a> RowRun<'a> {
 
             // Claim the calls that were admitted, and commit the results that have come in.
             self.admitted.iter().for_each(|(call, _)| self.recorder.claim(call));
-            if !Box::pin(self.recorder.commit(&needed)).await? {
+            if self.recorder.has_changes() && !Box::pin(self.recorder.commit(&needed)).await? {
                 return Ok(self.after_conflict());
             }
             self.unstored.clear();
 
             // Call.
-            for (call, admitted) in self.admitted.drain(..) {
+            for (call, admitted) in std::mem::take(&mut self.admitted) {
                 let deadline = self.recorder.deadline();
                 self.in_flight.push(self.worker.call(self.row, call, admitted, deadline).boxed());
             }
