@@ -8,10 +8,16 @@ use serde::Serialize;
 
 use super::Digest;
 
-#[derive(Default)]
 pub struct Canonical {
     len: u16,
     fields: Vec<u8>,
+}
+
+impl Default for Canonical {
+    /// With room for a usual prompt, since each call's request is hashed.
+    fn default() -> Self {
+        Self { len: 0, fields: Vec::with_capacity(2048) }
+    }
 }
 
 impl Canonical {

@@ -17,11 +17,22 @@ macro_rules! hex_id {
             pub(crate) fn from_bits(bits: $int) -> Self {
                 Self(bits >> (<$int>::BITS - 4 * $digits))
             }
+
+            /// Most keys and records hold a name, and `{:016x}` writes its padding a digit at a time.
+            fn with_text<T>(self, use_text: impl FnOnce(&str) -> T) -> T {
+                let mut text = [0; $prefix.len() + $digits];
+                let (prefix, digits) = text.split_at_mut($prefix.len());
+                prefix.copy_from_slice($prefix.as_bytes());
+                for (place, digit) in digits.iter_mut().rev().enumerate() {
+                    *digit = b"0123456789abcdef"[(self.0 >> (4 * place)) as usize % 16];
+                }
+                use_text(str::from_utf8(&text).expect("it is ASCII"))
+            }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, concat!($prefix, "{:0", $digits, "x}"), self.0)
+                self.with_text(|text| f.write_str(text))
             }
         }
 
@@ -45,7 +56,7 @@ macro_rules! hex_id {
 
         impl Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
+                self.with_text(|text| serializer.serialize_str(text))
             }
         }
 

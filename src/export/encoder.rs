@@ -27,7 +27,9 @@ pub struct JsonLines<T>(pub fn(ResultView) -> T);
 
 impl<T: Serialize> Encoder for JsonLines<T> {
     fn encode(&mut self, result: ResultView, out: &mut Out) -> io::Result<()> {
-        let mut line = serde_json::to_vec(&self.0(result))?;
+        // Room for a usual row with its answer, so that the line seldom has to grow.
+        let mut line = Vec::with_capacity(8192);
+        serde_json::to_writer(&mut line, &self.0(result))?;
         line.push(b'\n');
         out.write_all(&line)
     }

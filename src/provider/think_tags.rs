@@ -25,7 +25,9 @@ pub fn answer<'t>(text: &'t str, request: &Request<'_>) -> &'t str {
 }
 
 fn split_at_closing_line(text: &str) -> Option<(&str, &str)> {
-    let (before, after) = text.split_once(CLOSE)?;
+    // Every answer is searched, and this is several times faster than `str::find`.
+    let found = memchr::memmem::find(text.as_bytes(), CLOSE.as_bytes())?;
+    let (before, after) = (&text[..found], &text[found + CLOSE.len()..]);
     let starts_line = before.trim_end_matches(' ').chars().next_back().is_none_or(|it| it == '\n');
     let ends_line = after.lines().next().is_none_or(|rest| rest.trim().is_empty());
     (starts_line && ends_line).then_some((before, after))

@@ -17,12 +17,13 @@ use crate::ports::{PortError, PortResult};
 pub const FORMAT: u8 = 2;
 
 pub fn encode(value: &impl Serialize) -> Bytes {
-    let mut encoded = Vec::with_capacity(256);
+    // Room for a chunk with a usual answer. Growing would copy it, and then leave half unused.
+    let mut encoded = Vec::with_capacity(2048);
     encoded.push(FORMAT);
     let writer = serde_cbor_2::ser::IoWrite::new(&mut encoded);
     let mut serializer = serde_cbor_2::Serializer::new(writer).packed_format();
     value.serialize(&mut serializer).expect("writing to memory cannot fail");
-    encoded.into()
+    encoded.into_boxed_slice().into()
 }
 
 pub fn decode<T: DeserializeOwned>(encoded: &[u8]) -> PortResult<T> {

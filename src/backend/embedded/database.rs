@@ -58,9 +58,9 @@ impl Database {
             // If the thread is gone, the task is dropped and the reply says so.
             tasks.send(Box::new(Call { access, work, output: None, caller })).ok();
         }
-        reply.await.unwrap_or_else(|_| {
-            Err(PortError::Unusable("the database thread has stopped; restart promptmill".into()))
-        })
+        let stopped = "the database thread has stopped; restart promptmill";
+        let (output, _work) = reply.await.map_err(|_| PortError::Unusable(stopped.into()))?;
+        output
     }
 }
 
@@ -83,7 +83,8 @@ struct Call<W, T> {
     access: Access,
     work: W,
     output: Option<T>,
-    caller: oneshot::Sender<PortResult<T>>,
+    /// It gets `work` back, since memory is freed fastest by the thread that has allocated it.
+    caller: oneshot::Sender<(PortResult<T>, W)>,
 }
 
 impl<W: Work<T>, T: Send> Task for Call<W, T> {
@@ -97,9 +98,9 @@ impl<W: Work<T>, T: Send> Task for Call<W, T> {
     }
 
     fn reply(self: Box<Self>, transaction: PortResult<()>) {
-        let Self { output, caller, .. } = *self;
+        let Self { output, work, caller, .. } = *self;
         if let Some(reply) = transaction.map(|()| output).transpose() {
-            caller.send(reply).ok();
+            caller.send((reply, work)).ok();
         }
     }
 }

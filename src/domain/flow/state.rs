@@ -109,10 +109,11 @@ impl FlowState {
             answers.extend(answer_of(first, node, entries, calls)?);
         }
         if answers.len() == count {
-            let values: Vec<_> = answers.into_iter().map(|answer| json_of(answer, node)).collect();
-            let values = values.join(",");
-            self.steps[step] =
-                StepValue::Done(if node.has_each { format!("[{values}]") } else { values });
+            let mut values: Vec<_> = answers.iter().map(|answer| json_of(answer, node)).collect();
+            self.steps[step] = StepValue::Done(match node.has_each {
+                true => format!("[{}]", values.join(",")),
+                false => values.remove(0),
+            });
         }
         Ok(())
     }
@@ -210,7 +211,10 @@ fn json_of(answer: &Output, node: &Node) -> String {
             content.trim().replace(['\r', '\n'], "")
         }
         Output::Answer(text) | Output::ToolResult { content: text, .. } => {
-            serde_json::Value::from(text.as_str()).to_string()
+            // With room for the escapes, since growing would double what the row holds.
+            let mut json = Vec::with_capacity(text.len() + text.len() / 16 + 2);
+            serde_json::to_writer(&mut json, text).expect("writing to memory cannot fail");
+            String::from_utf8(json).expect("JSON is UTF-8")
         }
         Output::ToolCalls(_) => "null".into(),
     }

@@ -78,10 +78,13 @@ impl<'a> Replay<'a> {
     /// An object with each step's value. A step that has none is null.
     pub fn step_values(&self) -> Option<Box<RawValue>> {
         let steps = self.scope.flow.steps.iter().zip(&self.state.steps);
-        let members: Vec<_> = steps
-            .map(|(step, value)| format!("\"{}\":{}", step.name, value.json().unwrap_or("null")))
-            .collect();
-        RawValue::from_string(format!("{{{}}}", members.join(","))).ok()
+        let mut pieces = vec!["{"];
+        for (place, (step, value)) in steps.enumerate() {
+            let opening = if place == 0 { "\"" } else { ",\"" };
+            pieces.extend([opening, &step.name, "\":", value.json().unwrap_or("null")]);
+        }
+        pieces.push("}");
+        RawValue::from_string(pieces.concat()).ok()
     }
 
     /// What earlier jobs used for the calls that this row has reused.

@@ -32,16 +32,18 @@ impl<'a> RowScope<'a> {
         if added.peek().is_none() {
             return self.row.into();
         }
-        let mut scope =
-            match self.row.trim_end().strip_suffix('}').filter(|_| !self.row.starts_with('"')) {
-                Some(open_object) => open_object.trim_end().to_owned(),
-                None => format!(r#"{{"text":{0},"prompt":{0},"item":{0}"#, self.row),
-            };
+        let row = self.row;
+        let mut pieces = match row.trim_end().strip_suffix('}').filter(|_| !row.starts_with('"')) {
+            Some(open_object) => vec![open_object.trim_end()],
+            None => vec![r#"{"text":"#, row, r#","prompt":"#, row, r#","item":"#, row],
+        };
         // Step names need no escaping. Of two members with one name, templates see the last.
         for (name, json) in added {
-            scope.extend([if scope.ends_with('{') { "\"" } else { ",\"" }, name, "\":", json]);
+            let is_first = pieces.last().is_some_and(|last| last.ends_with('{'));
+            pieces.extend([if is_first { "\"" } else { ",\"" }, name, "\":", json]);
         }
-        (scope + "}").into()
+        pieces.push("}");
+        pieces.concat().into()
     }
 
     /// The name of a step that is also a column of this row, if there is one.

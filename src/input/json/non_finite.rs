@@ -45,8 +45,9 @@ impl Read for Replacer {
         }
         // Copies up to the next byte that may start one of the words.
         let ahead = self.text.fill_buf()?;
+        let ahead = &ahead[..ahead.len().min(out.len())];
         let mut copied = 0;
-        for (&byte, slot) in ahead.iter().zip(out) {
+        while let Some(&byte) = ahead.get(copied) {
             self.place = match (self.place, byte) {
                 (Place::Outside, b'N' | b'I' | b'-') if copied > 0 => break,
                 (Place::Outside, b'"') | (Place::AfterBackslash, _) => Place::InString,
@@ -54,9 +55,13 @@ impl Read for Replacer {
                 (Place::InString, b'\\') => Place::AfterBackslash,
                 (place, _) => place,
             };
-            *slot = byte;
             copied += 1;
+            if self.place == Place::InString {
+                let rest = &ahead[copied..];
+                copied += memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
+            }
         }
+        out[..copied].copy_from_slice(&ahead[..copied]);
         self.text.consume(copied);
         Ok(copied)
     }
