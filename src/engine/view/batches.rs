@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::{BatchStage, Failure, Job, RemoteBatch, code};
+use crate::domain::{BatchStage, Job, RemoteBatch};
 
 /// One batch at a provider's Batch API.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -37,16 +37,4 @@ pub(super) fn batches(job: &Job) -> Vec<RemoteBatchView> {
         job.batching.past.iter().chain(&job.batching.remote).map(view).collect();
     views.sort_by_key(|view| view.created_at);
     views
-}
-
-pub(super) fn waiting_on_batches(job: &Job) -> Option<Failure> {
-    let requests: u64 = job.batching.outstanding().map(|batch| u64::from(batch.requests)).sum();
-    let message = match (requests, job.batching.waits_for_queue()) {
-        (0, false) => return None,
-        (0, true) => "the provider's queue has no room for another batch yet".to_owned(),
-        _ if job.recalls_batches() => "the deadline is near, so the provider is canceling the job's batches; what they have not answered will then be sent live".to_owned(),
-        (_, false) => format!("{requests} requests are in the provider's batches, which can take up to a day"),
-        (_, true) => format!("{requests} requests are in the provider's batches, and the rest wait for room in its queue"),
-    };
-    Some(Failure::new(code::PROVIDER_BATCH, message))
 }
