@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fallback, ModelStep, Money, Price, Rates, Timestamp};
+use super::{Fallback, ModelStep, Money, Price, Rates, Spec, Timestamp};
 
 /// The part of a job's settings that a resume, a retry or a later `run` may change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,13 +83,28 @@ impl JobOptions {
         listed.map_or_else(|| self.price_of(model), |listed| listed.price)
     }
 
-    /// The job's own prompt has no step.
+    /// The first-choice provider of a step or, without one, of the job's own prompt.
+    pub(crate) fn provider_of<'a>(
+        &'a self,
+        spec: &'a Spec,
+        step: Option<&'a ModelStep>,
+    ) -> &'a String {
+        let named = step.map_or(&spec.provider, |step| &step.provider);
+        self.moved_to.as_ref().filter(|_| *named == spec.provider).unwrap_or(named)
+    }
+
+    /// The first-choice model of a step or, without one, of the job's own prompt.
     pub(crate) fn model_of<'a>(&'a self, step: Option<&'a ModelStep>) -> &'a String {
         let own = step.and_then(|step| step.model.as_ref());
         own.map_or(&self.model, |own| self.replaced_models.get(own).unwrap_or(own))
     }
 
-    /// `None` if the step takes the job's.
+    /// The `max_tokens` that the user asked for, and not one that a budget has implied.
+    pub(crate) fn requested_max_tokens(&self) -> Option<u32> {
+        self.max_tokens.filter(|_| !self.is_bound_implied)
+    }
+
+    /// A step's own bound, as a retry may have raised it. `None` if the step takes the job's.
     pub(crate) fn own_max_tokens(&self, step: &ModelStep) -> Option<u32> {
         step.max_tokens.map(|own| own.max(self.retry_max_tokens.unwrap_or(0)))
     }
@@ -104,6 +119,10 @@ impl JobOptions {
         }
     }
 
+    pub(crate) fn is_flow(&self) -> bool {
+        !self.step_names.is_empty()
+    }
+
     /// Whether the input is an OpenAI batch file. This says nothing about [`Self::uses_batch_api`].
     pub(crate) fn is_batch_file(&self) -> bool {
         !self.batch_file_models.is_empty()
@@ -111,7 +130,7 @@ impl JobOptions {
 
     /// Whether a tenant's budget could be kept, if one were set now.
     pub(crate) fn suits_tenant_budget(&self) -> bool {
-        let calls_no_model = !self.step_names.is_empty() && self.step_models.is_empty();
+        let calls_no_model = self.is_flow() && self.step_models.is_empty();
         calls_no_model
             || (self.price.is_some()
                 && !self.is_price_unconfigured
@@ -133,10 +152,10 @@ impl JobOptions {
 
     /// Whether both would send the same requests to the same place.
     pub(crate) fn asks_the_same_as(&self, other: &Self) -> bool {
-        let bound = |options: &Self| options.max_tokens.filter(|_| !options.is_bound_implied);
         (&self.model, &self.replaced_models, &self.moved_to)
             == (&other.model, &other.replaced_models, &other.moved_to)
-            && (bound(self), self.retry_max_tokens) == (bound(other), other.retry_max_tokens)
+            && (self.requested_max_tokens(), self.retry_max_tokens)
+                == (other.requested_max_tokens(), other.retry_max_tokens)
     }
 
     pub(crate) fn price_of(&self, model: &str) -> Option<Price> {

@@ -193,3 +193,16 @@ pub enum Outcome {
         usage: Option<Usage>,
     },
 }
+
+impl Outcome {
+    /// The tokens that the provider has reported for the call, if any.
+    pub fn usage(&self) -> Option<Usage> {
+        match self {
+            Self::Answer { usage, .. }
+            | Self::ToolCalls { usage, .. }
+            | Self::Transient { usage, .. }
+            | Self::Permanent { usage, .. } => *usage,
+            Self::Throttled { .. } | Self::Blocked(_) => None,
+        }
+    }
+}

@@ -28,6 +28,16 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// The steps that call a model.
+    pub fn model_steps(&self) -> impl Iterator<Item = &ModelStep> {
+        self.steps.iter().filter_map(StepSpec::model_step)
+    }
+
+    /// Whether the job calls its own model outside any step: for its single prompt, or its reduce.
+    pub fn has_own_calls(&self) -> bool {
+        self.steps.is_empty() || self.reduce.is_some()
+    }
+
     /// With the job's own provider left blank, in its steps too.
     pub fn without_provider(&self) -> Self {
         let mut spec = Self { provider: String::new(), ..self.clone() };

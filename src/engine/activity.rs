@@ -155,18 +155,13 @@ fn step_start(time: Timestamp) -> u64 {
 }
 
 fn counts_of(outcome: &Outcome) -> CallCounts {
-    let with = |usage: &Option<Usage>| CallCounts {
-        tokens: usage.map_or(0, Usage::total),
-        ..CallCounts::default()
-    };
+    let tokens = outcome.usage().map_or(0, Usage::total);
+    let counts = CallCounts { tokens, ..CallCounts::default() };
     match outcome {
-        Outcome::Answer { usage, .. } | Outcome::ToolCalls { usage, .. } => {
-            CallCounts { answered: 1, ..with(usage) }
+        Outcome::Answer { .. } | Outcome::ToolCalls { .. } => CallCounts { answered: 1, ..counts },
+        Outcome::Throttled { .. } => CallCounts { throttled: 1, ..counts },
+        Outcome::Transient { .. } | Outcome::Permanent { .. } | Outcome::Blocked(_) => {
+            CallCounts { failed: 1, ..counts }
         }
-        Outcome::Transient { usage, .. } | Outcome::Permanent { usage, .. } => {
-            CallCounts { failed: 1, ..with(usage) }
-        }
-        Outcome::Blocked(_) => CallCounts { failed: 1, ..with(&None) },
-        Outcome::Throttled { .. } => CallCounts { throttled: 1, ..with(&None) },
     }
 }

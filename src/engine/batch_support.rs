@@ -35,9 +35,9 @@ pub async fn check_batch_apis(
     if !options.uses_batch_api {
         return Ok(());
     }
-    let own_prompt = (spec.steps.is_empty() || spec.reduce.is_some()).then_some(None);
+    let own_prompt = spec.has_own_calls().then_some(None);
     let mut upstreams = BTreeMap::new();
-    for step in spec.steps.iter().filter_map(|step| step.model_step()).map(Some).chain(own_prompt) {
+    for step in spec.model_steps().map(Some).chain(own_prompt) {
         let first = targets(setup, spec, options, step)?[0];
         upstreams.insert(first.provider, first.upstream);
     }

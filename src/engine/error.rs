@@ -48,6 +48,14 @@ impl From<InputError> for Error {
 }
 
 impl Error {
+    pub(crate) fn unreadable_input(cause: impl std::fmt::Display) -> Self {
+        Self::Invalid(format!("reading the input failed: {cause}"))
+    }
+
+    pub(super) fn bad_page_cursor() -> Self {
+        Self::Invalid("`after` is not a cursor; pass the `next` of the page before".into())
+    }
+
     /// Adds the name of a flow's step to an error in the request.
     pub(super) fn in_step(self, step: &str) -> Self {
         match self {

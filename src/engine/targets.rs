@@ -28,8 +28,7 @@ pub fn targets<'a>(
     options: &'a JobOptions,
     step: Option<&'a ModelStep>,
 ) -> Result<Vec<Target<'a>>> {
-    let named = step.map_or(&spec.provider, |step| &step.provider);
-    let first = options.moved_to.as_ref().filter(|_| *named == spec.provider).unwrap_or(named);
+    let first = options.provider_of(spec, step);
     let model = options.model_of(step);
     let fallbacks = step.and_then(|step| step.fallback.as_ref()).unwrap_or(&options.fallback);
     if fallbacks.len() > FALLBACKS_MAX {

@@ -119,7 +119,7 @@ impl Records {
         let names: Vec<_> = addresses.iter().map(|address| address.key.partition.clone()).collect();
         let found = names.into_iter().zip(self.undecoded(addresses).await?);
         let values = found.map(|(name, record)| {
-            decode(&record?.value)
+            T::decode(&record?.value)
                 .inspect_err(|error| tracing::warn!("skipping {name}: {error}"))
                 .ok()
         });
@@ -153,7 +153,7 @@ impl Records {
         limit: usize,
     ) -> PortResult<Vec<(String, T)>> {
         let found = retrying(|| self.store.range(&partition.partition, after, limit)).await?;
-        found.into_iter().map(|(key, record)| Ok((key.sort, decode(&record.value)?))).collect()
+        found.into_iter().map(|(key, record)| Ok((key.sort, T::decode(&record.value)?))).collect()
     }
 
     pub async fn due(&self, now: Timestamp, limit: usize) -> PortResult<Vec<Key>> {

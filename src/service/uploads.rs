@@ -53,10 +53,11 @@ fn view(file_id: FileId, upload: Upload) -> UploadView {
 }
 
 pub fn check_upload_size(bytes: u64) -> Result<()> {
-    if bytes > UPLOAD_BYTES_MAX {
-        return Err(Error::TooLarge("the file is over 1 GB; split it into several jobs".into()));
-    }
-    Ok(())
+    if bytes > UPLOAD_BYTES_MAX { Err(too_large()) } else { Ok(()) }
+}
+
+fn too_large() -> Error {
+    Error::TooLarge("the file is over 1 GB; split it into several jobs".into())
 }
 
 /// Stores, reads and expires uploaded files.
@@ -187,7 +188,7 @@ impl Uploads {
     }
 
     /// The record leads the sweeper to the blobs, so it goes last, and only when no more can arrive.
-    async fn discard(&self, id: FileId, upload: &Upload, patience: Duration) -> Result<()> {
+    async fn discard(&self, id: FileId, upload: &Upload, timeout: Duration) -> Result<()> {
         let (records, listing) = (self.records.clone(), keys::files(&upload.tenant).at(id));
         let is_writable = upload.writable_until.is_some_and(|until| self.clock.now() < until);
         let discard = async move {
@@ -198,7 +199,7 @@ impl Uploads {
             }
             Ok(())
         };
-        self.cleanups.start(format!("the upload {id}"), patience, discard).await.map(drop)
+        self.cleanups.start(format!("the upload {id}"), timeout, discard).await.map(drop)
     }
 
     /// S3 takes up to 5 GB through a URL that was signed without a length.
@@ -223,7 +224,7 @@ impl UploadStore for Uploads {
             let Versioned { value: upload, version } = self.find(tenant, id).await?;
             read_part(&self.records, id, upload.parts, 0, 1).await?;
             if self.is_too_large(id, &upload).await? {
-                check_upload_size(u64::MAX)?;
+                return Err(too_large());
             }
             let etag = unchanged_etag(&self.records, id, &upload).await?;
             if upload.expires_at >= start + KEPT_FOR && etag == upload.etag {

@@ -87,7 +87,7 @@ impl Job {
     }
 
     fn reopen(&mut self, reopening: &Reopening, context: &Context) {
-        if matches!(self.state, State::Halted(_)) {
+        if self.is_halted() {
             return;
         }
         let room = self.room(context);

@@ -100,7 +100,7 @@ impl Job {
     }
 
     pub fn has_dead_letters(&self) -> bool {
-        self.indexed_failures.letters > 0 && !matches!(self.state, State::Halted(_))
+        self.indexed_failures.letters > 0 && !self.is_halted()
     }
 
     /// Whether a retry of all failures is going to reopen this chunk.

@@ -247,16 +247,20 @@ impl Job {
     /// How many calls one chunk may have in flight. A runner bounds the job's calls with its slots.
     /// In a fleet each unfinished chunk gets an equal share, which only grows as the job goes on.
     pub fn calls_per_chunk(&self) -> usize {
-        let to_retry = if self.retrying.is_some() { self.counters.failures } else { 0 };
-        let unfinished = self.open.len() + (self.chunks() - self.next + to_retry) as usize;
+        let unfinished = self.open.len() + self.unopened() as usize;
         let sharers = if self.runner.is_some() { 1 } else { unfinished.max(1) };
         (self.concurrency() as usize / sharers).max(1)
     }
 
     /// How many chunks an active job has yet to open. No queue has a message for them.
     pub fn backlog(&self) -> u32 {
+        if self.is_active() { self.unopened() } else { 0 }
+    }
+
+    /// The chunks that have never been opened, plus the failed ones that a retry may reopen.
+    fn unopened(&self) -> u32 {
         let to_retry = if self.retrying.is_some() { self.counters.failures } else { 0 };
-        if self.is_active() { self.chunks() - self.next + to_retry } else { 0 }
+        self.chunks() - self.next + to_retry
     }
 
     /// Whether the retry in progress leaves a chunk with this error as it is.
@@ -266,6 +270,11 @@ impl Job {
 
     pub fn is_active(&self) -> bool {
         self.state == State::Active
+    }
+
+    /// Whether it was canceled or has passed its deadline, and so can never run again.
+    pub fn is_halted(&self) -> bool {
+        matches!(self.state, State::Halted(_))
     }
 
     pub fn has_ended(&self) -> bool {
@@ -280,13 +289,13 @@ impl Job {
     /// Whether a retry can look for more failed chunks right now.
     pub fn is_searching(&self) -> bool {
         self.retrying.is_some()
-            && self.state == State::Active
+            && self.is_active()
             && self.room_for_new_rows() > 0
             && !self.is_capped()
     }
 
     pub fn current_wait(&self, now: Timestamp) -> Option<&Wait> {
-        self.waiting.as_ref().filter(|wait| self.state == State::Active && now < wait.until)
+        self.waiting.as_ref().filter(|wait| self.is_active() && now < wait.until)
     }
 
     fn plan_dispatch(&self) -> Option<Dispatch> {

@@ -59,9 +59,7 @@ impl Jobs {
         let limit = filter.limit.unwrap_or(PAGE).clamp(1, PAGE_MAX);
         let mut after = filter.after.clone().unwrap_or_default();
         if !(after.is_empty() || keys::is_listing_place(&after)) {
-            return Err(Error::Invalid(
-                "`after` is not a cursor; pass the `next` of the page before".into(),
-            ));
+            return Err(Error::bad_page_cursor());
         }
         let matches = |job: &Job| {
             scope.tenant().is_none_or(|tenant| tenant == job.origin.tenant) && filter.matches(job)

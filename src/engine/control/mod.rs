@@ -26,7 +26,7 @@ use super::shared::Shared;
 use super::submit::{budget, validate};
 use super::view::JobView;
 use crate::domain::{
-    ChunkRef, Command, Failure, Job, JobId, JobOptions, JobRef, LetterChange, State, code,
+    ChunkRef, Command, Failure, Job, JobId, JobOptions, JobRef, LetterChange, code,
 };
 use crate::ports::{Clock, PortError};
 use crate::records::{Records, Versioned};
@@ -185,7 +185,7 @@ impl Jobs {
 
     async fn validate_for(&self, job: &Job, options: JobOptions) -> Result<JobOptions> {
         // A batch that has not been read yet is validated when it is.
-        if job.size.is_none() && job.options.model.is_empty() && job.options.step_names.is_empty() {
+        if job.size.is_none() && job.options.model.is_empty() && !job.options.is_flow() {
             return Ok(options);
         }
         let (compiled, policy) =
@@ -211,7 +211,7 @@ impl Jobs {
         loop {
             let handle = self.cache.find(scope, id).await?;
             let Versioned { value: job, version } = handle.latest()?;
-            if matches!(job.state, State::Active | State::Paused(_)) {
+            if !job.has_ended() {
                 match self.cancel(scope, id).await {
                     Ok(_) | Err(Error::Conflict(_)) => {}
                     Err(error) => return Err(error),

@@ -18,7 +18,7 @@ pub fn change_model(options: &mut JobOptions, job: &Job, spec: &Spec, model: &st
             models.join(", ")
         )));
     }
-    let steps = || spec.steps.iter().filter_map(|step| step.model_step());
+    let steps = || spec.model_steps();
     let old = failed.first().copied().unwrap_or(&job.options.model);
     let is_used = |step: &&ModelStep| job.options.model_of(Some(step)) == old;
     if steps().next().is_some() && spec.reduce.is_none() && !steps().any(|step| is_used(&step)) {

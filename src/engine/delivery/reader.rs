@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::transcript::Replay;
 use super::{Cursor, Order, ResultFilter, Results};
-use crate::domain::{Chunk, ChunkRef, FailurePage, Job, State, Verdict};
+use crate::domain::{Chunk, ChunkRef, FailurePage, Job, Verdict};
 use crate::engine::answers::Answers;
 use crate::engine::error::{Error, Result};
 use crate::engine::passthrough::output_and_response;
@@ -146,7 +146,7 @@ impl Reader<'_> {
     /// Returns whether more positions may be ready.
     async fn read_positions(&mut self) -> Result<bool> {
         let job = self.job;
-        let is_halted = matches!(job.state, State::Halted(_));
+        let is_halted = job.is_halted();
         let start = self.filter.from.max(match self.cursor.order {
             Order::Input => self.cursor.position,
             // Positions that were never released are not in the journal, so they come last.
@@ -220,7 +220,7 @@ impl Reader<'_> {
         let source =
             self.manifest.source_of(index).map(|source| source.name.clone()).unwrap_or_default();
         let mut flow_result = None;
-        if let Some(chunk) = chunk.as_ref().filter(|_| !self.job.options.step_names.is_empty()) {
+        if let Some(chunk) = chunk.as_ref().filter(|_| self.job.options.is_flow()) {
             let (compiled, history) =
                 (self.results.data.spec(self.job).await?, self.results.data.history(chunk).await?);
             let flow = compiled.flow(self.manifest.source_of(index).map(|source| source.kind));

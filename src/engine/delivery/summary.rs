@@ -85,9 +85,7 @@ impl Results {
                 "only a job with a reduce step has summaries, once it has ended".into(),
             ));
         }
-        let first: usize = after.map_or(Ok(0), str::parse).map_err(|_| {
-            Error::Invalid("`after` is not a cursor; pass the `next` of the page before".into())
-        })?;
+        let first: usize = after.map_or(Ok(0), str::parse).map_err(|_| Error::bad_page_cursor())?;
         let (manifest, mut results) = (self.data.manifest(&job).await?, Vec::new());
         for (index, source) in
             manifest.sources.iter().enumerate().skip(first).take(SUMMARIES_PER_PAGE)

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Scheduler;
 use crate::domain::{
     ChunkRef, DeadLetter, Event, FailureIndex, FailurePage, Job, LetterChange, LetterState,
-    Message, Reopening, State, Task, gets_dead_letter,
+    Message, Reopening, Task, gets_dead_letter,
 };
 use crate::engine::error::Result;
 use crate::engine::job_cache::{Cause, JobHandle};
@@ -133,9 +133,8 @@ impl Scheduler {
                 it.letter == LetterState::Listed && it.failed_at >= job.resumed.at
             });
         }
-        let is_halted = |job: &Job| matches!(job.state, State::Halted(_));
         let begins_retry = cause.command.as_ref().is_some_and(|command| command.is_retry());
-        let halts = is_halted(job) && !is_halted(before);
+        let halts = job.is_halted() && !before.is_halted();
         update.leaves_stale_copies |= before.counters.failures > 0 && (begins_retry || halts);
         Ok(self.index_writes(&update.index, before, job))
     }

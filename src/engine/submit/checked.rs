@@ -54,8 +54,8 @@ impl CheckedRequest {
     /// Fails if this process could not call one of the job's providers, as for lack of a key.
     pub fn connect_providers(&self) -> Result<()> {
         let spec = self.spec();
-        let own = (spec.steps.is_empty() || spec.reduce.is_some()).then_some(&spec.provider);
-        let of_steps = spec.steps.iter().filter_map(|step| Some(&step.model_step()?.provider));
+        let own = spec.has_own_calls().then_some(&spec.provider);
+        let of_steps = spec.model_steps().map(|step| &step.provider);
         of_steps.chain(own).try_for_each(|name| self.setup.upstream(name)?.provider().map(drop))
     }
 

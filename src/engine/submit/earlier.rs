@@ -37,7 +37,7 @@ impl Submitter {
             }
             // Run again if the job has tools, since their results may have changed.
             Repeat::Rerun if earlier.state == State::Succeeded => !checked.uses_tools(),
-            Repeat::Rerun => !matches!(earlier.state, State::Halted(_)),
+            Repeat::Rerun => !earlier.is_halted(),
             Repeat::Afresh => !earlier.has_ended() && earlier.options.reuse == Reuse::WriteOnly,
         };
         Ok((earlier.filter(|earlier| serves(&earlier.value)), unchanged(entry.as_ref())))

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::pricing::{Pricing, allowed};
-use super::request::{JobRequest, Repeat, within};
+use super::request::{JobRequest, Repeat, check_max_tokens, within};
 use crate::domain::{
     CONCURRENCY_DEFAULT, DEFAULT_QUEUE, JobOptions, Money, Policy, Rates, Reuse, Spec, Timestamp,
 };
@@ -106,7 +106,7 @@ pub fn validate(
 ) -> Result<JobOptions> {
     setup.check_queue(&options.queue)?;
     allowed("queue", &options.queue, policy.queues.as_deref())?;
-    options.max_tokens.map(|tokens| within("max_tokens", tokens, 1..=10_000_000)).transpose()?;
+    check_max_tokens(options.max_tokens)?;
     options.step_names = spec.steps.iter().map(|step| step.name.clone()).collect();
 
     let is_capped = options.budget.or(policy.budget).is_some();
@@ -138,14 +138,12 @@ pub fn validate(
 
 /// A row first reserves money for an answer this long, so it is no longer than a flow's steps allow.
 fn implied_bound(spec: &Spec) -> u32 {
-    let steps = spec.steps.iter().filter_map(|step| step.model_step());
-    let own_bounds: Option<Vec<u32>> = steps.map(|step| step.max_tokens).collect();
+    let own_bounds: Option<Vec<u32>> = spec.model_steps().map(|step| step.max_tokens).collect();
     own_bounds.and_then(|bounds| bounds.into_iter().max()).unwrap_or(BUDGETED_MAX_TOKENS)
 }
 
 fn unbounded_param(setup: &Setup, spec: &Spec, options: &JobOptions) -> Result<Option<String>> {
-    let steps = spec.steps.iter().filter_map(|step| step.model_step());
-    for step in steps.map(Some).chain([None]) {
+    for step in spec.model_steps().map(Some).chain([None]) {
         let params = step.map_or(&spec.params, |step| &step.params);
         for target in targets(setup, spec, options, step)? {
             if let Some(name) = first_unbounded(params, &target.upstream.allowed_params) {

@@ -83,10 +83,7 @@ impl CheckedRequest {
         };
         let prepare =
             move || checked.prepare(sources.into_iter().map(|it| it.map(&until_abandoned)));
-        let prepared = tokio::task::spawn_blocking(prepare).await;
-        prepared.unwrap_or_else(|error| {
-            Err(Error::Invalid(format!("reading the input failed: {error}")))
-        })
+        tokio::task::spawn_blocking(prepare).await.map_err(Error::unreadable_input)?
     }
 
     /// Blocks for as long as reading takes.

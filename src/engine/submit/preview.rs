@@ -34,21 +34,18 @@ impl Submitter {
     ) -> Result<UploadPreview> {
         let preview = async |name: String, content| {
             let read = move || preview(open_reader(&name, Box::new(content), &options)?, &options);
-            tokio::task::spawn_blocking(read).await.map_err(unreadable)?
+            tokio::task::spawn_blocking(read).await.map_err(Error::unreadable_input)?
         };
         self.read_upload(tenant, id, preview).await
     }
 }
 
 fn preview(Source { kind, rows, .. }: Source, options: &ReadOptions) -> Result<UploadPreview> {
-    let rows =
-        rows.take(ROWS_SHOWN).map(|row| RawValue::from_string(row?.json).map_err(unreadable));
+    let rows = rows
+        .take(ROWS_SHOWN)
+        .map(|row| RawValue::from_string(row?.json).map_err(Error::unreadable_input));
     let rows = rows.collect::<Result<Vec<_>>>()?;
     let first = Columns::of_row(rows.first().map(AsRef::as_ref)).unwrap_or_default();
     let columns = first.distinct().map(|(name, _)| name.to_owned()).collect();
     Ok(UploadPreview { kind, columns, rows, warnings: options.warnings.take() })
-}
-
-fn unreadable(error: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!("reading the input failed: {error}"))
 }

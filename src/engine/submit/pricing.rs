@@ -53,7 +53,7 @@ impl Pricing<'_> {
     fn models(self, options: &JobOptions, spec: &Spec) -> Result<Vec<PricedModel>> {
         let steps =
             spec.steps.iter().filter_map(|step| Some((Some(&step.name), Some(step.model_step()?))));
-        let own_prompt = (spec.steps.is_empty() || spec.reduce.is_some()).then_some((None, None));
+        let own_prompt = spec.has_own_calls().then_some((None, None));
         let mut models: Vec<PricedModel> = Vec::new();
         for (name, step) in steps.chain(own_prompt) {
             let in_step = |error: Error| match name {

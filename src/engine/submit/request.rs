@@ -192,6 +192,10 @@ pub(super) fn job_name(text: &str) -> String {
     text[..text.floor_char_boundary(NAME_BYTES_MAX)].replace(char::is_control, " ")
 }
 
+pub(super) fn check_max_tokens(max_tokens: Option<u32>) -> Result<Option<u32>> {
+    max_tokens.map(|tokens| within("max_tokens", tokens, 1..=10_000_000)).transpose()
+}
+
 pub(super) fn within<T: PartialOrd + std::fmt::Display>(
     name: &str,
     value: T,

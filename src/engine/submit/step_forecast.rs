@@ -35,8 +35,7 @@ pub(super) fn forecast_steps(
 ) -> Vec<StepForecast> {
     let forecast = |(step, estimate): (&StepSpec, StepEstimate)| {
         let (settings, calls) = (step.model_step(), estimate.known_calls + estimate.undecided_rows);
-        let model = settings
-            .map(|settings| settings.model.clone().unwrap_or_else(|| options.model.clone()));
+        let model = settings.map(|settings| options.model_of(Some(settings)).clone());
         let usage = settings.map_or_else(Usage::default, |settings| {
             // Each call that waits on other steps is taken to read one answer.
             let undecided =

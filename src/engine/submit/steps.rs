@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::request::{JobRequest, lift_max_tokens, within};
+use super::request::{JobRequest, check_max_tokens, lift_max_tokens, within};
 use crate::domain::{
     DEFAULT_TURNS, Fallback, ModelStep, Policy, STEPS_MAX, StepAction, StepSpec, TURNS_MAX, code,
 };
@@ -136,10 +136,7 @@ fn model_step(step: StepRequest, job: &JobRequest, provider: &str) -> Result<Mod
         system: step.system.or_else(|| job.system.clone()),
         provider: step.provider.unwrap_or_else(|| provider.to_owned()),
         model: step.model,
-        max_tokens: own
-            .max_tokens
-            .map(|most| within("max_tokens", most, 1..=10_000_000))
-            .transpose()?,
+        max_tokens: check_max_tokens(own.max_tokens)?,
         output_format: own.output_format()?,
         params: own.params,
         tools: step.tools,

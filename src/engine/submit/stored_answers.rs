@@ -125,7 +125,7 @@ fn describe(
         return Some((key, request.input_bytes().likely));
     }
     let prompt = compiled.render(Some(kind), &row.json).ok()?;
-    let max_tokens = options.max_tokens.filter(|_| !options.is_bound_implied);
+    let max_tokens = options.requested_max_tokens();
     let key = key.of_prompt(compiled, &prompt, &options.model, max_tokens).digest();
     Some((key, compiled.request_bytes(&prompt)))
 }

@@ -283,7 +283,7 @@ impl JobState {
 }
 
 fn models(job: &Job) -> String {
-    if job.options.step_names.is_empty() {
+    if !job.options.is_flow() {
         return job.options.model.clone();
     }
     let names: BTreeSet<_> = job.options.step_models.iter().map(|it| it.model.as_str()).collect();

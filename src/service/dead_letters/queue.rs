@@ -13,8 +13,7 @@ use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use crate::domain::{
-    DeadLetter, Digest, Failure, FailureIndex, FailurePage, Job, JobRef, Message, Nonce, State,
-    Task,
+    DeadLetter, Digest, Failure, FailureIndex, FailurePage, Job, JobRef, Message, Nonce, Task,
 };
 use crate::engine::{Cleanups, DueHandler, Result, Shared, Tuning};
 use crate::ports::{Clock, DEAD_LETTER_QUEUE, Delivery, Expect, Receipt, Receive, Written};
@@ -173,8 +172,7 @@ impl DeadLetterQueue {
         reference: JobRef,
         numbers: &BTreeSet<u32>,
     ) -> Result<Option<(Job, FailureIndex)>> {
-        let is_live =
-            |job: &Job| job.nonce == reference.nonce && !matches!(job.state, State::Halted(_));
+        let is_live = |job: &Job| job.nonce == reference.nonce && !job.is_halted();
         let Some(job) = self.records.value(&keys::job(reference.id)).await?.filter(is_live) else {
             return Ok(None);
         };

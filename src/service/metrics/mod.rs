@@ -83,18 +83,18 @@ impl Observer for Metrics {
         took: Option<Duration>,
         price: Option<Price>,
     ) {
-        let (kind, usage) = match outcome {
-            Outcome::Answer { usage, .. } | Outcome::ToolCalls { usage, .. } => ("answer", *usage),
-            Outcome::Throttled { .. } => ("throttled", None),
-            Outcome::Transient { usage, .. } => ("transient", *usage),
-            Outcome::Blocked(_) => ("blocked", None),
-            Outcome::Permanent { usage, .. } => ("permanent", *usage),
+        let kind = match outcome {
+            Outcome::Answer { .. } | Outcome::ToolCalls { .. } => "answer",
+            Outcome::Throttled { .. } => "throttled",
+            Outcome::Transient { .. } => "transient",
+            Outcome::Blocked(_) => "blocked",
+            Outcome::Permanent { .. } => "permanent",
         };
         self.add(&CALLS, &[provider, kind], 1.0);
         if let Some(took) = took {
             self.add(&LATENCY, &[provider], took.as_secs_f64());
         }
-        let Some(usage) = usage else { return };
+        let Some(usage) = outcome.usage() else { return };
         self.add(&TOKENS, &[provider, "input"], usage.input_tokens as f64);
         self.add(&TOKENS, &[provider, "output"], usage.output_tokens as f64);
         if let Some(price) = price {
