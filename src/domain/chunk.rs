@@ -127,8 +127,8 @@ pub enum NextAction {
     Report,
     /// Settle it without a call.
     Settle(Verdict),
-    /// This worker has claimed it. Leave it alone if the worker is alive, or else take it over.
-    Respect(WorkerId),
+    /// The named worker has claimed it. If that worker has died, take it over.
+    CheckOwner(WorkerId),
     /// Its claim has expired: take it over.
     TakeOver,
     Wait(Timestamp),
@@ -247,7 +247,7 @@ impl Chunk {
         let not_before = match self.state {
             ChunkState::Settled(_) => return NextAction::Report,
             ChunkState::Claimed { owner, until, .. } if now < until => {
-                return NextAction::Respect(owner);
+                return NextAction::CheckOwner(owner);
             }
             ChunkState::Claimed { .. } => return NextAction::TakeOver,
             ChunkState::Waiting { not_before } => not_before,

@@ -98,7 +98,7 @@ hex_id! {
 }
 
 hex_id! {
-    /// Names a batch before the provider has.
+    /// Our own name for a batch, by which it can be found before the provider's id for it is known.
     BatchTag(u64), prefix: "", digits: 16
 }
 

@@ -14,7 +14,7 @@ pub struct Attempt {
     /// False if the call failed during an outage, in which case it does not count as an attempt.
     pub provider_is_up: bool,
     pub latency: Duration,
-    /// Of the trivial request that was sent after this call to test the job's settings, if one was.
+    /// The cost of the trivial request, if any, that followed this call to test the job's settings.
     pub test_request: Billing,
 }
 

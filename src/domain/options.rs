@@ -42,7 +42,7 @@ pub struct JobOptions {
     /// Each provider and model that the job may call, if there can be several. `price` is then the
     /// highest of theirs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub step_models: Vec<PricedModel>,
+    pub priced_models: Vec<PricedModel>,
     /// A parameter of the job's requests that rules out a budget and a list of models.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unbounded_param: Option<String>,
@@ -57,8 +57,7 @@ pub struct JobOptions {
     /// The provider that a resume or a retry has moved the job to, in place of its spec's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<String>,
-    /// From a model that steps name themselves, to the one that a resume or a retry has put in its
-    /// place.
+    /// Maps a model that a step names to the model that a resume or a retry has replaced it with.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub replaced_models: BTreeMap<String, String>,
     /// The `max_tokens` of a retry. It raises a step's own bound too.
@@ -79,7 +78,7 @@ pub struct PricedModel {
 impl JobOptions {
     pub(crate) fn price_at(&self, provider: &str, model: &str) -> Option<Price> {
         let listed =
-            self.step_models.iter().find(|it| it.provider == provider && it.model == model);
+            self.priced_models.iter().find(|it| it.provider == provider && it.model == model);
         listed.map_or_else(|| self.price_of(model), |listed| listed.price)
     }
 
@@ -109,7 +108,8 @@ impl JobOptions {
         step.max_tokens.map(|own| own.max(self.retry_max_tokens.unwrap_or(0)))
     }
 
-    /// A configured price was the old provider's. Any other stands in for one that the new one lacks.
+    /// Moves the job to another provider. Configured prices were the old provider's, so they are
+    /// dropped. Any other price is kept, in case the new provider has none.
     pub(crate) fn move_to(&mut self, provider: Option<&str>) {
         let Some(provider) = provider else { return };
         self.moved_to = Some(provider.to_owned());
@@ -130,7 +130,7 @@ impl JobOptions {
 
     /// Whether a tenant's budget could be kept, if one were set now.
     pub(crate) fn suits_tenant_budget(&self) -> bool {
-        let calls_no_model = self.is_flow() && self.step_models.is_empty();
+        let calls_no_model = self.is_flow() && self.priced_models.is_empty();
         calls_no_model
             || (self.price.is_some()
                 && !self.is_price_unconfigured
@@ -140,7 +140,7 @@ impl JobOptions {
 
     /// The price of each of the job's models, if they all have the same.
     pub(crate) fn only_price(&self) -> Option<Price> {
-        let of_steps = self.step_models.iter().map(|model| &model.price);
+        let of_steps = self.priced_models.iter().map(|model| &model.price);
         let mut prices = self.batch_file_models.values().chain(of_steps);
         self.price.filter(|_| prices.all(|price| *price == self.price))
     }

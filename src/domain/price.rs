@@ -192,7 +192,7 @@ impl Quote {
     }
 }
 
-/// No tokeniser makes more than a token of a byte.
+/// An upper bound: no tokeniser turns one byte into more than one token.
 pub fn tokens_at_most(bytes: u64) -> u64 {
     bytes + FRAMING_TOKENS_MAX
 }

@@ -82,9 +82,9 @@ impl JobData {
     ) -> Result<Option<(u32, Option<Chunk>)>> {
         let is_answered =
             |chunk: &Chunk| chunk.settlement().is_some_and(|settled| settled.verdict.is_success());
-        for batch in batches(indices) {
+        for range in read_ranges(indices) {
             let found = self
-                .chunks(job, batch)
+                .chunks(job, range)
                 .await?
                 .find(|(_, chunk)| !chunk.as_ref().is_some_and(is_answered));
             if found.is_some() {
@@ -120,7 +120,8 @@ impl JobData {
     }
 }
 
-pub fn batches(indices: Range<u32>) -> impl Iterator<Item = Range<u32>> {
+/// Splits `indices` into ranges that are each small enough to read at once.
+pub fn read_ranges(indices: Range<u32>) -> impl Iterator<Item = Range<u32>> {
     let end = indices.end;
     indices.step_by(READ_AT_ONCE).map(move |start| start..end.min(start + READ_AT_ONCE as u32))
 }

@@ -126,7 +126,7 @@ impl Reconciler {
                     .liveness
                     .may_have_jumped_within(job.options.timeout + CALL_OVERHEAD_MAX) =>
             {
-                NextAction::Respect(*owner)
+                NextAction::CheckOwner(*owner)
             }
             (action, _) => action,
         }
@@ -156,7 +156,7 @@ impl Reconciler {
                 }
                 NextAction::Settle(verdict) => current.chunk.settle(verdict),
                 NextAction::TakeOver => current.chunk.take_over(&job),
-                NextAction::Respect(owner) => match self.liveness.alive_until(owner).await? {
+                NextAction::CheckOwner(owner) => match self.liveness.alive_until(owner).await? {
                     Some(until) => {
                         return Ok(Reconciled::Busy { until, is_claimed: true, refusal: None });
                     }

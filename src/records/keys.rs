@@ -127,14 +127,14 @@ pub fn listings(tenant: Option<&str>) -> Partition<Listing> {
 }
 
 /// The jobs that a tenant has made through OpenAI's Batches API.
-pub fn batches(tenant: &str) -> Partition<Listing> {
+pub fn api_batches(tenant: &str) -> Partition<Listing> {
     Partition::new(format!("batches/{tenant}"))
 }
 
 pub fn listings_of(id: JobId, origin: &Origin) -> impl Iterator<Item = Address<Listing>> + use<> {
     let place = listing_place(id, origin);
     let partitions = [listings(None), listings(Some(&origin.tenant))].into_iter();
-    let batches = origin.is_api_batch.then(|| batches(&origin.tenant));
+    let batches = origin.is_api_batch.then(|| api_batches(&origin.tenant));
     partitions.chain(batches).map(move |partition| partition.at(&place))
 }
 

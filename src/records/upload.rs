@@ -23,7 +23,7 @@ pub struct Upload {
     /// upload is deleted, or nothing would remove what arrives afterwards.
     #[serde(default)]
     pub writable_until: Option<Timestamp>,
-    /// That of [`whole_blob`] when a job first named it. No other content is ever read.
+    /// The ETag of [`whole_blob`] when a job first named it. No other content is ever read.
     #[serde(default)]
     pub etag: Option<String>,
 }
@@ -130,7 +130,7 @@ impl Records {
         retrying(|| self.blobs.get(&name, Some(start..start + len as u64))).await
     }
 
-    /// That of the blob which a client has written itself.
+    /// The ETag of the blob that a client has written itself.
     pub async fn upload_etag(&self, file: FileId) -> PortResult<Option<String>> {
         let name = whole_blob(file);
         retrying(|| self.blobs.etag(&name)).await

@@ -112,8 +112,8 @@ impl Monitor {
     /// Each provider and model that the job may call.
     async fn models_of(&self, job: &Job) -> Result<Vec<(String, String)>> {
         let options = &job.options;
-        if !options.step_models.is_empty() {
-            let several = options.step_models.iter();
+        if !options.priced_models.is_empty() {
+            let several = options.priced_models.iter();
             return Ok(several.map(|it| (it.provider.clone(), it.model.clone())).collect());
         }
         let provider = match (&options.moved_to, self.data.spec(job).await) {

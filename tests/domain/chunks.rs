@@ -30,7 +30,7 @@ fn a_claim_is_respected_until_it_ends() {
     let (job, mut chunk) = opened();
     assert_eq!(chunk.next_action(0, &job, NOW), NextAction::Call);
     chunk.claim(worker(), NOW + MINUTE, usd(0.1));
-    assert_eq!(chunk.next_action(0, &job, NOW), NextAction::Respect(worker()));
+    assert_eq!(chunk.next_action(0, &job, NOW), NextAction::CheckOwner(worker()));
     assert_eq!(chunk.next_action(0, &job, NOW + MINUTE), NextAction::TakeOver);
     chunk.settle(Verdict::Answered);
     assert_eq!(chunk.next_action(0, &job, NOW), NextAction::Report);

@@ -56,14 +56,14 @@ where
 }
 
 /// Paces the retries that the SDK leaves to us: a batch's leftovers, and transaction conflicts.
-pub struct Patience<'a> {
+pub struct Backoff<'a> {
     resource: Resource<'a>,
     pauses: u32,
     fewest_left: usize,
 }
 
-impl<'a> Patience<'a> {
-    pub fn with(resource: Resource<'a>) -> Self {
+impl<'a> Backoff<'a> {
+    pub fn new(resource: Resource<'a>) -> Self {
         Self { resource, pauses: 0, fewest_left: usize::MAX }
     }
 

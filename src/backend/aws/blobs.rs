@@ -13,9 +13,9 @@ use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
-use super::batch::Patience;
+use super::batch::Backoff;
 use super::client::timeouts;
-use super::error::{Resource, is_passing};
+use super::error::{Resource, is_transient};
 use super::queue::Queues;
 use crate::ports::{Blobs, DEAD_LETTER_QUEUE, PortError, PortResult};
 
@@ -67,7 +67,7 @@ impl Bucket {
 
     async fn delete_all(&self, bucket: &str, mut names: Vec<String>) -> PortResult<()> {
         let resource = Resource::Bucket(bucket);
-        let mut patience = Patience::with(resource);
+        let mut backoff = Backoff::new(resource);
         while !names.is_empty() {
             let objects = names.iter().map(|name| ObjectIdentifier::builder().key(name).build());
             let delete = objects
@@ -82,13 +82,13 @@ impl Bucket {
             names.clear();
             for failure in failures.unwrap_or_default() {
                 let code = failure.code().unwrap_or_default();
-                if !is_passing(code) {
+                if !is_transient(code) {
                     return Err(resource.refused(code, failure.message()));
                 }
                 names.extend(failure.key);
             }
             if !names.is_empty() {
-                patience.pause(names.len(), "it left objects undeleted").await?;
+                backoff.pause(names.len(), "it left objects undeleted").await?;
             }
         }
         Ok(())

@@ -10,8 +10,8 @@ use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use crate::domain::{QUEUES, root_cause};
 use crate::ports::{DEAD_LETTER_QUEUE, PortError};
 
-/// Refusals that pass, though they come with a 4xx status or inside a 200.
-const PASSING: &[&str] = &[
+/// Errors that are worth a retry, though they come with a 4xx status or inside a 200.
+const TRANSIENT: &[&str] = &[
     "InternalError",
     "KmsThrottled",
     "LimitExceededException",
@@ -53,8 +53,8 @@ pub fn is_one_of(code: &str, codes: &[&str]) -> bool {
     codes.contains(&code.trim_start_matches("AWS.SimpleQueueService."))
 }
 
-pub fn is_passing(code: &str) -> bool {
-    is_one_of(code, PASSING)
+pub fn is_transient(code: &str) -> bool {
+    is_one_of(code, TRANSIENT)
 }
 
 /// What a request was about.
@@ -108,7 +108,7 @@ impl Resource<'_> {
     /// The service refused a request, or one entry of a batch.
     pub fn refused(self, code: &str, message: Option<&str>) -> PortError {
         let reason = message.map_or_else(|| code.to_owned(), |text| format!("{code}: {text}"));
-        if is_passing(code) {
+        if is_transient(code) {
             return self.unavailable(reason);
         }
         PortError::Unusable(if is_one_of(code, MISSING) {

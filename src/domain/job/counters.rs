@@ -29,7 +29,7 @@ pub struct Counters {
     /// For each step of a flow.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepCounters>,
-    /// By batches, against live calls.
+    /// How much more the calls that went through batches would have cost live.
     #[serde(default, skip_serializing_if = "Money::is_zero")]
     pub saved: Money,
 }

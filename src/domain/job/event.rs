@@ -179,8 +179,8 @@ impl Job {
         }
     }
 
-    fn apply_planned(&mut self, answers: u64, planned: &Planned) {
-        if !matches!(self.planning, Planning::Asked { asked_in, .. } if asked_in == answers) {
+    fn apply_planned(&mut self, request: u64, planned: &Planned) {
+        if !matches!(self.planning, Planning::Asked { asked_in, .. } if asked_in == request) {
             return;
         }
         self.planning = Planning::Complete;

@@ -140,8 +140,8 @@ impl Job {
         }
     }
 
-    /// What a waiting chunk asked for may be too much under the new options. If it gets too little,
-    /// it asks again.
+    /// Takes on new options. What waiting chunks have asked for may now be too much, so it is lowered
+    /// to a typical call. A chunk that then gets too little asks again.
     pub(super) fn change_options(&mut self, options: &JobOptions) {
         self.take_first_price(options);
         if self.options != *options {
@@ -157,7 +157,7 @@ impl Job {
         }
     }
 
-    /// A job that had no price gets one for what it has used so far, too.
+    /// If the job had no price, takes the one in `options`, and applies it to the tokens used so far.
     pub(super) fn take_first_price(&mut self, options: &JobOptions) {
         if let Some(price) = options.average_price()
             && options.model == self.options.model
@@ -166,7 +166,7 @@ impl Job {
         {
             self.options.price = options.price;
             self.options.batch_file_models.clone_from(&options.batch_file_models);
-            self.options.step_models.clone_from(&options.step_models);
+            self.options.priced_models.clone_from(&options.priced_models);
             self.counters.cost = price.of_total(self.counters.usage);
         }
     }
@@ -223,7 +223,7 @@ impl Job {
     }
 
     /// The least money that would let some work start, if any is held back.
-    fn cheapest_step(&self) -> Option<Money> {
+    fn least_to_proceed(&self) -> Option<Money> {
         let has_more = self.next < self.chunks() || self.retrying.is_some();
         let new_chunk =
             (has_more && self.room_for_new_rows() > 0).then(|| self.first_reservation());
@@ -242,7 +242,7 @@ impl Job {
         {
             return None;
         }
-        self.cheapest_step().filter(|step| !self.has_room_for(*step, self.cap(context)))
+        self.least_to_proceed().filter(|amount| !self.has_room_for(*amount, self.cap(context)))
     }
 
     /// Only the reservations of the tenant's other jobs are in the way, and those will shrink.
@@ -250,9 +250,9 @@ impl Job {
         let Some(tenant) = context.allowance else { return false };
         let once_settled =
             tenant.limit() - (tenant.other_jobs.total() - tenant.other_jobs.reserved);
-        self.stuck_on(context).is_some_and(|step| {
-            self.has_room_for(step, self.options.budget)
-                && self.has_room_for(step, Some(once_settled))
+        self.stuck_on(context).is_some_and(|amount| {
+            self.has_room_for(amount, self.options.budget)
+                && self.has_room_for(amount, Some(once_settled))
         })
     }
 
@@ -261,8 +261,8 @@ impl Job {
             let reason =
                 Failure::new(code::BUDGET, "the tenant's other jobs have reserved its budget");
             self.waiting = Some(Wait::new(reason, context.now + context.send_timeout * 4));
-        } else if let Some(step) = self.stuck_on(context) {
-            self.state = State::Paused(Failure::new(code::BUDGET, self.shortfall(step, context)));
+        } else if let Some(amount) = self.stuck_on(context) {
+            self.state = State::Paused(Failure::new(code::BUDGET, self.shortfall(amount, context)));
         }
     }
 

@@ -10,7 +10,7 @@ pub struct Feedback {
     pub hint: QuotaHint,
     /// Calls started, less calls refused. Negative if the refused ones had been reported as started.
     pub accepted: i64,
-    /// Refusals that were no part of a run.
+    /// Isolated refusals, which do not show a limit.
     pub stray_refusals: u32,
     /// Calls a second that the provider has lately accepted from this worker, or zero if the worker
     /// already follows a learned limit.

@@ -2,7 +2,7 @@
 //!
 //! A run of refusals means that the provider's token bucket is empty, so what it accepted between
 //! two such runs is its rate. The pace restarts just below that rate and climbs, slowly at first,
-//! until the next run measures it again. TCP CUBIC does the same. The pace so follows a limit that
+//! until the next run measures it again. TCP CUBIC does the same. So the pace follows a limit that
 //! moves, and outgrows one that is gone.
 
 use std::ops::Range;

@@ -1,6 +1,6 @@
 //! Slow start: a worker begins with 4 calls in flight, and allows 50% more each round trip.
 //!
-//! A bad key or a low limit so costs a handful of calls. The bound grows with time and not only
+//! So a bad key or a low limit costs only a few calls. The bound grows with time and not only
 //! with answers, so a model that answers slowly does not delay it.
 
 use std::time::Duration;

@@ -184,7 +184,7 @@ impl Jobs {
     }
 
     async fn validate_for(&self, job: &Job, options: JobOptions) -> Result<JobOptions> {
-        // A batch that has not been read yet is validated when it is.
+        // A batch file names its own models, so its options are validated once it has been read.
         if job.size.is_none() && job.options.model.is_empty() && !job.options.is_flow() {
             return Ok(options);
         }

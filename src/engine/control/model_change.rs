@@ -35,7 +35,7 @@ pub fn change_model(options: &mut JobOptions, job: &Job, spec: &Spec, model: &st
     if *old == options.model {
         options.model = model.to_owned();
     }
-    // The old model's price would be a guess. The other models keep theirs, in `step_models`.
+    // The old model's price would be a guess. The other models keep theirs, in `priced_models`.
     options.price = None;
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::engine::error::{Error, Result};
 use crate::engine::job_cache::{Preview, Scope};
 use crate::records::Manifest;
 
-/// More text of an answer that is still being generated. The result that follows is the truth.
+/// More text of an answer that is still being generated. The result that follows replaces it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Delta {
     pub index: u32,

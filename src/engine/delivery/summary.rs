@@ -4,7 +4,7 @@ use super::{ResultPage, Results};
 use crate::domain::{Job, JobId, State};
 use crate::engine::error::{Error, Result};
 use crate::engine::job_cache::Scope;
-use crate::engine::job_data::batches;
+use crate::engine::job_data::read_ranges;
 use crate::engine::passthrough::output_and_response;
 use crate::engine::view::{JobResult, JobView, ResultView, stalled};
 use crate::records::SourceSpan;
@@ -55,8 +55,8 @@ impl Results {
         }
         let (manifest, mut answers, mut bytes) = (self.data.manifest(job).await?, Vec::new(), 0);
         for source in &manifest.sources {
-            for batch in batches(source.frontier.clone()) {
-                let mut chunks = self.data.answers(job, batch).await?;
+            for range in read_ranges(source.frontier.clone()) {
+                let mut chunks = self.data.answers(job, range).await?;
                 while let Some((_, chunk)) = chunks.next().await? {
                     let text = self.data.text_of(Some(&chunk.ok_or(Error::NotFound)?)).await?;
                     // A row whose last step was skipped has no text.

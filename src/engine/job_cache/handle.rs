@@ -52,7 +52,7 @@ pub struct JobHandle {
     pub reference: JobRef,
     pub inbox: Inbox,
     pub previews: Previews,
-    /// Of this process's calls for the job, by step.
+    /// For each step, the identical errors in a row that this process's calls have met.
     pub error_streaks: Mutex<BTreeMap<u16, ErrorStreak>>,
     /// Held during a test request, so that one serves all the calls that have failed alike.
     pub testing: tokio::sync::Mutex<()>,

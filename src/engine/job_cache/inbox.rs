@@ -54,7 +54,7 @@ impl Inbox {
     }
 
     /// Whether fewer than `wanted` tasks wait, and all of them only report settled chunks.
-    pub fn is_small_batch(&self, wanted: usize) -> bool {
+    pub fn has_few_reports(&self, wanted: usize) -> bool {
         self.pending.lock().as_ref().is_some_and(|Pending { cause, waiting }| {
             let settled = cause.events.iter().filter(|event| matches!(event, Event::Settled(_)));
             (1..wanted).contains(&waiting.len()) && settled.count() == waiting.len()

@@ -1,4 +1,4 @@
-//! The lines of a batch's input.
+//! The lines of an OpenAI batch file.
 
 use std::collections::{BTreeSet, HashSet};
 

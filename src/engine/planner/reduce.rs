@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Planner;
 use crate::domain::{InputSize, Job, Planned};
 use crate::engine::error::{Error, Result};
-use crate::engine::job_data::batches;
+use crate::engine::job_data::read_ranges;
 use crate::engine::spec::CompiledSpec;
 use crate::engine::submit::PageWriter;
 use crate::records::{Manifest, PageRow};
@@ -48,8 +48,8 @@ impl Planner {
         round: &mut Round<'_>,
     ) -> Result<Range<u32>> {
         let first = round.pages.next_index();
-        for batch in batches(answers.clone()) {
-            let mut chunks = self.data.answers(job, batch).await?;
+        for range in read_ranges(answers.clone()) {
+            let mut chunks = self.data.answers(job, range).await?;
             while let Some((index, chunk)) = chunks.next().await? {
                 // A row whose last step was skipped has no text.
                 let chunk = chunk.ok_or(Error::NotFound)?;

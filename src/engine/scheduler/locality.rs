@@ -3,7 +3,7 @@
 //! An invocation is billed by the second however few calls it makes, and Lambda spreads a job's
 //! first messages over several. So a finished chunk's successor starts in the same process, and
 //! only one process opens successors: the job's host, which is the one that was given its newest
-//! chunk. The others report their chunks, leave the room in the window to the host, and run dry.
+//! chunk. The others report their chunks, leave the room in the window to the host, and end.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};

@@ -22,10 +22,10 @@ const CONTENDERS_MAX: u64 = 64;
 /// With less, a large fleet loses more time to conflicts than it saves.
 const INTERVALS_PER_CONTENDER: f64 = 0.35;
 
-/// At most one in this many of a process's chunks is kept waiting for a fuller batch.
+/// At most one in this many of a process's chunks is kept waiting for more reports.
 const CHUNKS_PER_WAITER: usize = 8;
-/// A full batch for SQS.
-const BATCH_SIZE: usize = 10;
+/// How many reports an advance waits for: the messages that they lead to fill one SQS request.
+const REPORTS_PER_ADVANCE: usize = 10;
 
 impl Scheduler {
     /// Returns once the job has applied the event, and the resulting messages have been sent.
@@ -95,11 +95,11 @@ impl Scheduler {
         loop {
             if !handle.job().is_ok_and(|job| job.is_searching()) {
                 self.linger(&handle).await;
-                self.wait_for_batch(&handle).await;
+                self.wait_for_more_reports(&handle).await;
             }
             tokio::task::yield_now().await;
             let Pending { cause, waiting } = handle.inbox.take();
-            let advanced = self.advance_afresh(&handle, cause).await;
+            let advanced = self.refresh_and_advance(&handle, cause).await;
             for caller in waiting {
                 caller.send(advanced.clone().map(drop)).ok();
             }
@@ -122,31 +122,32 @@ impl Scheduler {
     }
 
     /// On AWS each advance costs a transaction, a send and a receive, so chunks should share one.
-    /// In a fleet, the pause between advances sees to that. A process that holds most of the job's
+    /// In a fleet, the pause between advances ensures that. A process that holds most of the job's
     /// open chunks waits here for a few more to settle.
-    async fn wait_for_batch(&self, handle: &Arc<JobHandle>) {
+    async fn wait_for_more_reports(&self, handle: &Arc<JobHandle>) {
         // Each chunk that this process works on holds the handle.
         let (held, most) = (Arc::strong_count(handle), self.tuning.report_linger);
         let pays = |job: Arc<Job>| job.next < job.chunks() && job.open.len() < held * 2;
         if most.is_zero() || !handle.job().is_ok_and(pays) {
             return;
         }
-        let full_batch = async {
+        let enough = async {
             loop {
                 let another_waits = handle.inbox.waiter_added.notified();
-                if !handle.inbox.is_small_batch(BATCH_SIZE.min(held / CHUNKS_PER_WAITER)) {
+                if !handle.inbox.has_few_reports(REPORTS_PER_ADVANCE.min(held / CHUNKS_PER_WAITER))
+                {
                     return;
                 }
                 another_waits.await;
             }
         };
-        tokio::time::timeout(most, full_batch).await.ok();
+        tokio::time::timeout(most, enough).await.ok();
     }
 
     /// Reads the job before advancing it if writes are billed, since a read is cheaper than a
     /// conflict. It also does so for a redriven letter, whose failure an older copy of the job may
     /// lack.
-    async fn advance_afresh(
+    async fn refresh_and_advance(
         self: &Arc<Self>,
         handle: &Arc<JobHandle>,
         mut cause: Cause,

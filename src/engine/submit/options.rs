@@ -89,7 +89,7 @@ pub(super) fn options_of(
         replaced_models: BTreeMap::new(),
         retry_max_tokens: None,
         uses_batch_api: request.batch,
-        step_models: Vec::new(),
+        priced_models: Vec::new(),
         unbounded_param: None,
         is_price_unconfigured: false,
     })
@@ -113,7 +113,7 @@ pub fn validate(
     let start = options.run_at.unwrap_or_default().max(now);
     Pricing { setup, policy, is_capped, start }.set_prices(&mut options, spec)?;
 
-    // A batch's was found as its file was read.
+    // For a batch file, this was set as the file was read.
     if !options.is_batch_file() {
         options.unbounded_param = unbounded_param(setup, spec, &options)?;
     }

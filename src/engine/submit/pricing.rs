@@ -38,7 +38,7 @@ impl Pricing<'_> {
         } else {
             let models = self.models(options, spec)?;
             let is_plain = spec.steps.is_empty() && models.len() == 1;
-            options.step_models = if is_plain { Vec::new() } else { models.clone() };
+            options.priced_models = if is_plain { Vec::new() } else { models.clone() };
             models
         };
         options.price = models.iter().map(|it| it.price).reduce(higher_price).flatten();
@@ -69,7 +69,7 @@ impl Pricing<'_> {
                 }
                 let is_jobs_own =
                     target.rank == 0 && target.model == options.model && options.moved_to.is_none();
-                let own = match options.step_models.iter().find(is_it) {
+                let own = match options.priced_models.iter().find(is_it) {
                     Some(known) => known.price,
                     None if is_jobs_own => options.price,
                     None => self.usual_price(target).or(options.price),

@@ -113,7 +113,7 @@ pub struct JobRequest {
 }
 
 impl JobRequest {
-    /// The first setting that changes what is sent. An OpenAI batch, which is sent unchanged, may
+    /// The first setting that changes what is sent. A batch file is sent unchanged, so it may
     /// have none.
     pub(super) fn shaping_setting(&self) -> Option<&'static str> {
         let settings = [

@@ -286,7 +286,7 @@ fn models(job: &Job) -> String {
     if !job.options.is_flow() {
         return job.options.model.clone();
     }
-    let names: BTreeSet<_> = job.options.step_models.iter().map(|it| it.model.as_str()).collect();
+    let names: BTreeSet<_> = job.options.priced_models.iter().map(|it| it.model.as_str()).collect();
     Vec::from_iter(names).join(", ")
 }
 

@@ -100,7 +100,7 @@ impl OpenAiBatches {
         after: &str,
         limit: usize,
     ) -> Result<Vec<Job>> {
-        self.job_cache.list_jobs(&keys::batches(tenant), after, limit).await
+        self.job_cache.list_jobs(&keys::api_batches(tenant), after, limit).await
     }
 
     pub(super) async fn batch_job(&self, tenant: &str, id: JobId) -> Result<Job> {

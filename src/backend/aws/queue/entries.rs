@@ -9,8 +9,8 @@ use aws_sdk_sqs::types::{
 };
 
 use super::{LEASE_MAX, SqsQueue, seconds};
-use crate::backend::aws::batch::{Capacity, Patience, in_parallel};
-use crate::backend::aws::error::{is_one_of, is_passing};
+use crate::backend::aws::batch::{Backoff, Capacity, in_parallel};
+use crate::backend::aws::error::{is_one_of, is_transient};
 use crate::ports::{Outgoing, PortResult, Receipt};
 
 /// SQS would take 1 MiB and LocalStack only this. Both cost the same: SQS bills by the 64 KB.
@@ -42,7 +42,7 @@ impl SqsQueue {
             Ok(answer.map_err(|error| self.resource().failed(error))?.failed)
         };
         let batches = BATCH.pack(messages, |message| message.body.len());
-        in_parallel(batches, |batch| self.settle(batch, &entry, &request, &[])).await.map(drop)
+        in_parallel(batches, |batch| self.run_batch(batch, &entry, &request, &[])).await.map(drop)
     }
 
     pub(super) async fn extend(&self, receipts: Vec<Receipt>, lease: Duration) -> PortResult<()> {
@@ -58,8 +58,8 @@ impl SqsQueue {
             let answer = request.set_entries(Some(entries)).send().await;
             Ok(answer.map_err(|error| self.resource().failed(error))?.failed)
         };
-        let settle = |batch| self.settle(batch, &entry, &request, STALE_RECEIPT);
-        in_parallel(BATCH.pack(receipts, |_| 0), settle).await.map(drop)
+        let run = |batch| self.run_batch(batch, &entry, &request, STALE_RECEIPT);
+        in_parallel(BATCH.pack(receipts, |_| 0), run).await.map(drop)
     }
 
     pub(super) async fn delete(&self, receipts: Vec<Receipt>) -> PortResult<()> {
@@ -71,12 +71,12 @@ impl SqsQueue {
             let answer = request.set_entries(Some(entries)).send().await;
             Ok(answer.map_err(|error| self.resource().failed(error))?.failed)
         };
-        let settle = |batch| self.settle(batch, &entry, &request, STALE_RECEIPT);
-        in_parallel(BATCH.pack(receipts, |_| 0), settle).await.map(drop)
+        let run = |batch| self.run_batch(batch, &entry, &request, STALE_RECEIPT);
+        in_parallel(BATCH.pack(receipts, |_| 0), run).await.map(drop)
     }
 
     /// Repeats a batch's failed entries until each has succeeded or failed with a `harmless` code.
-    async fn settle<T: Clone, Entry, F>(
+    async fn run_batch<T: Clone, Entry, F>(
         &self,
         batch: Vec<T>,
         entry: impl Fn(String, T) -> Result<Entry, BuildError>,
@@ -87,7 +87,7 @@ impl SqsQueue {
         F: Future<Output = PortResult<Vec<BatchResultErrorEntry>>>,
     {
         let mut left: Vec<_> = (0..).map(|id: u8| id.to_string()).zip(batch).collect();
-        let mut patience = Patience::with(self.resource());
+        let mut backoff = Backoff::new(self.resource());
         loop {
             let entries = left.iter().cloned().map(|(id, item)| entry(id, item));
             let entries = entries.collect::<Result<_, _>>();
@@ -95,12 +95,12 @@ impl SqsQueue {
 
             let mut failures = request(entries).await?;
             failures.retain(|failure| !is_one_of(&failure.code, harmless));
-            if let Some(ours) = failures.iter().find(|f| f.sender_fault && !is_passing(&f.code)) {
+            if let Some(ours) = failures.iter().find(|f| f.sender_fault && !is_transient(&f.code)) {
                 return Err(self.resource().refused(&ours.code, ours.message()));
             }
             let Some(first) = failures.first() else { return Ok(()) };
             left.retain(|(id, _)| failures.iter().any(|failure| failure.id == *id));
-            patience.pause(left.len(), &first.code).await?;
+            backoff.pause(left.len(), &first.code).await?;
         }
     }
 }

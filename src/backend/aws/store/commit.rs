@@ -7,8 +7,8 @@ use aws_sdk_dynamodb::types::{CancellationReason, Delete, Put, TransactWriteItem
 
 use super::condition::{Condition, is_own};
 use super::{Table, item};
-use crate::backend::aws::batch::Patience;
-use crate::backend::aws::error::is_passing;
+use crate::backend::aws::batch::Backoff;
+use crate::backend::aws::error::is_transient;
 use crate::ports::{Change, PortResult, Write};
 
 impl Table {
@@ -19,7 +19,7 @@ impl Table {
         let actions = actions.map_err(|error| self.resource().unaddressable(error))?;
         let request = self.client.transact_write_items().set_transact_items(Some(actions));
 
-        let mut patience = Patience::with(self.resource());
+        let mut backoff = Backoff::new(self.resource());
         loop {
             let Err(error) = request.clone().send().await else { return Ok(true) };
             let Some(TransactionCanceledException(canceled)) = error.as_service_error() else {
@@ -28,7 +28,7 @@ impl Table {
             if let Some(applied) = self.verdict(writes, canceled.cancellation_reasons())? {
                 return Ok(applied);
             }
-            patience.pause(1, "it keeps cancelling a transaction").await?;
+            backoff.pause(1, "it keeps cancelling a transaction").await?;
         }
     }
 
@@ -47,7 +47,7 @@ impl Table {
             match reason.code() {
                 None | Some("None") => {}
                 Some("ConditionalCheckFailed") => refused = true,
-                Some(code) if is_passing(code) => contended = true,
+                Some(code) if is_transient(code) => contended = true,
                 Some(code) => return Err(self.resource().refused(code, reason.message())),
             }
         }

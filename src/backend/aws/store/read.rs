@@ -6,7 +6,7 @@ use aws_sdk_dynamodb::types::KeysAndAttributes;
 
 use super::Table;
 use super::item::{self, DUE, Item, PARTITION, SHARD, SHARDS, SORT};
-use crate::backend::aws::batch::{Capacity, Patience, in_parallel};
+use crate::backend::aws::batch::{Backoff, Capacity, in_parallel};
 use crate::backend::aws::resources::DUE_INDEX;
 use crate::domain::Timestamp;
 use crate::ports::{Key, PortResult, Record};
@@ -25,7 +25,7 @@ impl Table {
 
     async fn get_batch(&self, mut keys: Vec<Item>) -> PortResult<Vec<(Key, Record)>> {
         let mut found = Vec::new();
-        let mut patience = Patience::with(self.resource());
+        let mut backoff = Backoff::new(self.resource());
         loop {
             let wanted = KeysAndAttributes::builder().set_keys(Some(keys)).consistent_read(true);
             let wanted = wanted.build().map_err(|error| self.resource().unaddressable(error))?;
@@ -41,7 +41,7 @@ impl Table {
             if keys.is_empty() {
                 return Ok(found);
             }
-            patience.pause(keys.len(), "it left keys unprocessed").await?;
+            backoff.pause(keys.len(), "it left keys unprocessed").await?;
         }
     }
 

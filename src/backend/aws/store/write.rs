@@ -14,7 +14,7 @@ use futures::future::try_join;
 use super::Table;
 use super::condition::{Condition, is_own};
 use super::item::{self, Item};
-use crate::backend::aws::batch::{Capacity, Patience, in_parallel};
+use crate::backend::aws::batch::{Backoff, Capacity, in_parallel};
 use crate::ports::{Change, Expect, Key, PortResult, Write, Written};
 
 /// DynamoDB would take 16 MB, but a slow link could not send that before the attempt timed out.
@@ -49,7 +49,7 @@ impl Table {
     }
 
     pub(super) async fn write_one(&self, write: &Write) -> PortResult<Written> {
-        let mut patience = Patience::with(self.resource());
+        let mut backoff = Backoff::new(self.resource());
         loop {
             match self.attempt(write).await? {
                 Attempt::Applied => return Ok(Written::Applied),
@@ -59,9 +59,7 @@ impl Table {
                     let (_, record) = self.decode(other, item::to_record)?;
                     return Ok(Written::Conflict(Some(record)));
                 }
-                Attempt::Contended => {
-                    patience.pause(1, "transactions keep holding an item").await?
-                }
+                Attempt::Contended => backoff.pause(1, "transactions keep holding an item").await?,
             }
         }
     }
@@ -119,7 +117,7 @@ impl Table {
     async fn write_batch(&self, writes: &[Write], batch: Vec<usize>) -> PortResult<()> {
         let requests: Result<_, _> = batch.iter().map(|&at| unconditional(&writes[at])).collect();
         let mut left = requests.map_err(|error| self.resource().unaddressable(error))?;
-        let mut patience = Patience::with(self.resource());
+        let mut backoff = Backoff::new(self.resource());
         loop {
             let answer =
                 self.client.batch_write_item().request_items(&self.name, left).send().await;
@@ -133,7 +131,7 @@ impl Table {
             if left.is_empty() {
                 return Ok(());
             }
-            patience.pause(left.len(), "it left writes unprocessed").await?;
+            backoff.pause(left.len(), "it left writes unprocessed").await?;
         }
     }
 }
