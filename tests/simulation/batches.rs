@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use promptmill::domain::{Halt, Job, JobId, Money, State, code};
 use promptmill::engine::Scope::Everyone;
-use promptmill::engine::{Cursor, Order, ResultStatus, ResumeRequest};
+use promptmill::engine::{Cursor, Error, JobFilter, Order, ResultStatus, ResumeRequest};
 use serde_json::json;
 
 use crate::aws::on_lambda;
@@ -239,6 +239,10 @@ fn a_delete_hides_the_job_at_once_and_cancels_its_batch() {
         jobs.delete(Everyone, id).await.unwrap();
         assert!(jobs.get(Everyone, id).await.is_err());
         assert!(jobs.list(Everyone, &Default::default()).await.unwrap().jobs.is_empty());
+        let by_id = JobFilter { search: Some(id.to_string()), ..JobFilter::default() };
+        assert!(jobs.list(Everyone, &by_id).await.unwrap().jobs.is_empty());
+        let same_key = world.client().submit(&batched(700)).await;
+        assert!(matches!(same_key, Err(Error::Conflict(_))), "{same_key:?}");
 
         let job = at_rest(world, id).await;
         assert_eq!(job.state, State::Halted(Halt::Canceled));

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use promptmill::domain::{JobId, Money, State, code};
 use promptmill::engine::Scope::Everyone;
-use promptmill::engine::{Cursor, Order, ResultStatus};
+use promptmill::engine::{Cursor, Order, ResultStatus, RetryRequest};
 use serde_json::{Value, json};
 
 use crate::every_step::at_every_step;
-use crate::world::{AGENT, Config, Submission, World, pass, rows, secs, simulate, variable};
+use crate::world::{AGENT, Config, OTHER, Submission, World, pass, rows, secs, simulate, variable};
 
 /// A chain, an `each` that is long enough to need a blob, and an agent beside both.
 fn flow(count: usize) -> Submission {
@@ -200,5 +200,22 @@ fn the_longest_each_keeps_its_record_small_while_most_calls_fail() {
         pass(10.0).await;
         world.flows.lock().failures = 0.0;
         world.succeeds(id).await;
+    });
+}
+
+#[test]
+fn a_flows_settings_show_what_a_retry_has_changed() {
+    simulate(Config::local(), async |world| {
+        let steps = json!({"only": {"prompt": "{{text}}", "model": "model", "max_tokens": 5}});
+        let id = world.submit(flow(1).with(|job| job.steps = steps.as_object().cloned())).await;
+        let (model, provider) = (Some("larger".into()), Some(OTHER.into()));
+        let jobs = world.client().services.engine.jobs.clone();
+        let retry = RetryRequest { model, provider, max_tokens: Some(50) };
+        jobs.retry(Everyone, id, &retry).await.unwrap();
+
+        let steps = jobs.settings(Everyone, id).await.unwrap().steps.unwrap();
+        let expected =
+            json!({"prompt": "{{text}}", "provider": OTHER, "model": "larger", "max_tokens": 50});
+        assert_eq!(steps["only"], expected);
     });
 }

@@ -61,9 +61,7 @@ impl Jobs {
         if !(after.is_empty() || keys::is_listing_place(&after)) {
             return Err(Error::bad_page_cursor());
         }
-        let matches = |job: &Job| {
-            scope.tenant().is_none_or(|tenant| tenant == job.origin.tenant) && filter.matches(job)
-        };
+        let matches = |job: &Job| scope.can_see(job) && filter.matches(job);
         // A whole id needs no search, however old its job is.
         if let Some(id) = filter.search.as_ref().and_then(|search| search.parse::<JobId>().ok()) {
             let job = self.records.value(&keys::job(id)).await?.filter(matches);

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
 use super::Jobs;
-use crate::domain::{Fallback, JobId, OutputFormat, StepAction, StepSpec};
+use crate::domain::{Fallback, JobId, JobOptions, OutputFormat, Spec, StepAction, StepSpec};
 use crate::engine::error::Result;
 use crate::engine::job_cache::Scope;
 
@@ -43,8 +43,10 @@ impl Jobs {
             let manifest = self.data.manifest(&job).await?;
             inputs.extend(manifest.sources.iter().take(INPUTS_SHOWN_MAX).map(|it| it.name.clone()));
         }
-        let (options, (schema, choices)) = (job.options, schema_or_choices(spec.output_format));
-        let steps = spec.steps.into_iter().map(|step| (step.name.clone(), as_requested(step)));
+        let options = job.options;
+        let describe = |step: &StepSpec| (step.name.clone(), as_requested(step, &spec, &options));
+        let steps: Map<_, _> = spec.steps.iter().map(describe).collect();
+        let (schema, choices) = schema_or_choices(spec.output_format);
         Ok(JobSettings {
             inputs,
             prompt: spec.prompt,
@@ -58,7 +60,7 @@ impl Jobs {
             allow_truncated: spec.allow_truncated,
             schema,
             choices,
-            steps: Some(steps.collect::<Map<_, _>>()).filter(|steps| !steps.is_empty()),
+            steps: Some(steps).filter(|steps| !steps.is_empty()),
             chunk_size: spec.chunk_size,
             run_at: options.run_at.map(Into::into),
             deadline: options.deadline.map(Into::into),
@@ -74,28 +76,29 @@ fn schema_or_choices(format: Option<OutputFormat>) -> (Option<Value>, Option<Vec
     }
 }
 
-/// Without the fields that are not set.
-fn as_requested(StepSpec { when, each, action, .. }: StepSpec) -> Value {
+/// A step as it now runs, without the fields that are not set.
+fn as_requested(step: &StepSpec, spec: &Spec, options: &JobOptions) -> Value {
+    let StepSpec { when, each, action, .. } = step;
     let mut step = match action {
         StepAction::Tool { name, arguments } => {
             json!({"when": when, "each": each, "tool": name, "arguments": arguments})
         }
         StepAction::Model(step) => {
-            let (schema, choices) = schema_or_choices(step.output_format);
+            let (schema, choices) = schema_or_choices(step.output_format.clone());
             let is_agent = !step.tools.is_empty();
             json!({
                 "when": when,
                 "each": each,
                 "prompt": step.prompt,
                 "system": step.system,
-                "provider": step.provider,
-                "model": step.model,
+                "provider": options.provider_of(spec, Some(step)),
+                "model": step.model.is_some().then(|| options.model_of(Some(step))),
                 "fallback": step.fallback,
-                "params": (!step.params.is_empty()).then_some(step.params),
-                "max_tokens": step.max_tokens,
+                "params": (!step.params.is_empty()).then_some(&step.params),
+                "max_tokens": options.own_max_tokens(step),
                 "schema": schema,
                 "choices": choices,
-                "tools": is_agent.then_some(step.tools),
+                "tools": is_agent.then_some(&step.tools),
                 "max_turns": is_agent.then_some(step.max_turns),
             })
         }

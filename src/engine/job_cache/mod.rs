@@ -43,6 +43,11 @@ impl<'a> Scope<'a> {
             Self::Everyone => None,
         }
     }
+
+    /// A deleted job stays stored until its batches have been canceled, and nobody sees it.
+    pub(super) fn can_see(self, job: &Job) -> bool {
+        !job.is_deleted && self.tenant().is_none_or(|tenant| tenant == job.origin.tenant)
+    }
 }
 
 /// Hands out a [`JobHandle`] for each job, and keeps those that are in use up to date.
@@ -67,10 +72,7 @@ impl JobCache {
     }
 
     pub async fn read(&self, scope: Scope<'_>, id: JobId) -> Result<Versioned<Job>> {
-        let is_visible = |job: &Versioned<Job>| {
-            !job.value.is_deleted
-                && scope.tenant().is_none_or(|tenant| tenant == job.value.origin.tenant)
-        };
+        let is_visible = |job: &Versioned<Job>| scope.can_see(&job.value);
         self.records.get(&keys::job(id)).await?.filter(is_visible).ok_or(Error::NotFound)
     }
 

@@ -31,6 +31,7 @@ impl Submitter {
         };
         let serves = |earlier: &Job| match checked.repeat {
             _ if earlier.nonce == job.nonce => true,
+            _ if earlier.is_deleted => false,
             Repeat::Key(_) | Repeat::WhileUnfinished => !earlier.has_ended(),
             Repeat::Resent => {
                 !earlier.has_ended() || self.clock.now() < earlier.origin.created_at + RESENT_WITHIN
@@ -66,6 +67,10 @@ impl Submitter {
         earlier: Versioned<Job>,
     ) -> Result<JobView> {
         match checked.repeat {
+            // The key decides the job's id, and the deleted job still has that id.
+            Repeat::Key(_) if earlier.value.is_deleted => Err(Error::Conflict(
+                "this idempotency key's job was deleted, and its batches are still being canceled; try again later, or use a new key".into(),
+            )),
             Repeat::Key(_) if earlier.value.origin.fingerprint != asked.origin.fingerprint => Err(Error::Conflict(
                 "this idempotency key was used with a different request; send that request, or use a new key".into(),
             )),
