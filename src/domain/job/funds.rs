@@ -140,8 +140,8 @@ impl Job {
         }
     }
 
-    /// Takes on new options. What waiting chunks have asked for may now be too much, so it is lowered
-    /// to a typical call. A chunk that then gets too little asks again.
+    /// Takes on new options. What waiting chunks have asked for may now be too much, so it is
+    /// lowered to a typical call. A chunk that then gets too little asks again.
     pub(super) fn change_options(&mut self, options: &JobOptions) {
         self.take_first_price(options);
         if self.options != *options {
@@ -157,7 +157,7 @@ impl Job {
         }
     }
 
-    /// If the job had no price, takes the one in `options`, and applies it to the tokens used so far.
+    /// If the job had no price, takes the one in `options`, for the tokens used so far too.
     pub(super) fn take_first_price(&mut self, options: &JobOptions) {
         if let Some(price) = options.average_price()
             && options.model == self.options.model

@@ -70,8 +70,8 @@ impl Planner {
         }
     }
 
-    /// Works until `stop` is canceled. With `stop_is_timeout`, an interrupted split counts as a failed
-    /// attempt: on Lambda, the next invocation would run out of time too.
+    /// Works until `stop` is canceled. With `stop_is_timeout`, an interrupted split counts as a
+    /// failed attempt: on Lambda, the next invocation would run out of time too.
     pub async fn plan(
         &self,
         handle: &Arc<JobHandle>,
