@@ -65,6 +65,14 @@ fn the_form_takes_choices_a_schema_and_a_flow() {
 }
 
 #[test]
+fn a_job_can_go_through_the_providers_batch_api() {
+    let rig = Rig::embedded();
+    rig.write("promptmill.toml", "providers.openai.prices.mock = { input = 1, output = 2 }");
+    rig.provider.batches().hold_after = Some(2);
+    play(&rig, "submitting.half_price", "");
+}
+
+#[test]
 fn rows_are_found_by_index_and_by_failure() {
     let rig = Rig::embedded();
     play(&rig, "reading.find_rows", "");

@@ -138,3 +138,20 @@ def scanned_pdf(user: User) -> None:
     user.button("Submit").click()
     user.sees_state("succeeded")
     expect(warning).to_be_visible()
+
+
+def half_price(user: User) -> None:
+    """After one live call, the provider answers 2 requests of the batch and holds the others."""
+    page = user.page
+    user.open("/new")
+    choose(user, "rows.csv", b"prompt\n" + b"".join(b"row %d\n" % number for number in range(10)))
+    page.get_by_label("Half price").check()
+    user.button("Submit").click()
+    expect(page.get_by_text("Waiting for the provider's batch")).to_be_visible()
+    batch = user.card("Batches at the provider").locator("tbody td")
+    expect(batch).to_contain_text(["batch_0", "mock on openai", "running", "9"])
+    expect(user.card("What it asks")).to_contain_text("at half price")
+
+    user.button("Cancel").click()
+    expect(user.figure("Done")).to_contain_text("3 / 10")
+    expect(user.figure("Cost")).to_contain_text("saved by batches")

@@ -135,6 +135,7 @@ export function draftFields(me, onChange) {
       line("Model", "model", me.default_model ?? ""),
       line("Budget in USD", "budget_usd", "None"),
     ),
+    check("Half price, by the provider's Batch API. It may take a day", "batch"),
   ];
 
   const more = () =>

@@ -6,8 +6,11 @@ import { card, facts, figure, table } from "./widgets.js";
 
 /** @import { Forecast } from "./types.js" */
 
-/** @param {Forecast} forecast */
-export function forecastCard(forecast) {
+/**
+ * @param {Forecast} forecast
+ * @param {boolean} isBatch
+ */
+export function forecastCard(forecast, isBatch) {
   const { chunks, reused, input_tokens, output_tokens, cost_usd, steps } = forecast;
   const basis = forecast.measured_answers
     ? `Answers are taken to have ${counted(forecast.answer_tokens, "token")}, like the ${count(forecast.measured_answers)} so far.`
@@ -29,7 +32,11 @@ export function forecastCard(forecast) {
         count(input_tokens + output_tokens),
         `${count(input_tokens)} in, ${count(output_tokens)} out`,
       ),
-      figure("Time", duration(forecast.seconds)),
+      figure(
+        "Time",
+        isBatch ? "Up to a day" : duration(forecast.seconds),
+        isBatch && steps && "for each step",
+      ),
     ),
     el("p", {}, el("small", {}, basis)),
     stepRows && table(["Step", "Calls.number", "Cost.number"], stepRows),

@@ -68,6 +68,12 @@ export function duration(seconds) {
 /** @param {Fallback} fallback */
 export const fallbackName = ({ provider, model }) => (model ? `${provider}:${model}` : provider);
 
+/**
+ * Its end, which is the random part.
+ * @param {string} id A job's.
+ */
+export const shortId = (id) => `…${id.slice(-8)}`;
+
 /** @param {Job} job */
 export const jobName = (job) => job.name || job.job_id;
 

@@ -3,7 +3,7 @@
 import { address, adjust, navigate, parameter, withQuery } from "./address.js";
 import { get } from "./api.js";
 import { el } from "./dom.js";
-import { cause, count, hasFailedByRows, jobName, money, waitName } from "./format.js";
+import { cause, count, hasFailedByRows, jobName, money, shortId, waitName } from "./format.js";
 import { panels } from "./panels.js";
 import { ago, badge, bar, button, card, clipped, options, table, withValue } from "./widgets.js";
 
@@ -142,7 +142,7 @@ function row(job) {
   const cells = [
     [
       el("a", { href: `#/jobs/${job_id}` }, clipped(jobName(job))),
-      el("small.id", {}, `…${job_id.slice(-8)}`),
+      el("small.id", {}, shortId(job_id)),
     ],
     [badge(job.state), reason(job)],
     [`${count(progress.succeeded)} / ${count(progress.chunks)}`, bar(job)],

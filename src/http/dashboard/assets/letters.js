@@ -3,7 +3,7 @@
 import { withQuery } from "./address.js";
 import { get, post } from "./api.js";
 import { el } from "./dom.js";
-import { count, counted } from "./format.js";
+import { count, counted, shortId } from "./format.js";
 import { ago, button, card, notice, table } from "./widgets.js";
 
 /** @import { App, LetterGroup, LetterReport, Page } from "./types.js" */
@@ -94,12 +94,12 @@ function lettersTable(letters) {
   const rows = letters.map(({ job_id, index, error, failed_at }) => {
     const href = withQuery(`#/jobs/${job_id}`, { from: index });
     const cells = [
-      job_id && el("a.id", { href }, job_id),
+      job_id && el("a.id", { href }, shortId(job_id)),
       index,
       el("code", {}, error.code),
       failed_at && ago(failed_at),
     ];
     return { key: `${job_id}/${index}`, cells };
   });
-  return table(["Job", "Row.number", "Cause", "Failed.number"], rows);
+  return table(["Job", "Row.number", "Cause", "Failed.number.wide"], rows);
 }

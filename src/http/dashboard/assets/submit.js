@@ -2,7 +2,7 @@
 
 import { get, LONG_TIMEOUT_MS, post } from "./api.js";
 import { el } from "./dom.js";
-import { clearDraft, draft } from "./draft.js";
+import { clearDraft, draft, entered } from "./draft.js";
 import { explain, NoAnswer } from "./errors.js";
 import { draftFields } from "./fields.js";
 import { fileField } from "./file.js";
@@ -165,7 +165,9 @@ export function submitPage(app) {
       el(
         "aside.stack",
         {},
-        estimate && estimate.body === currentBody() && forecastCard(estimate.forecast),
+        estimate &&
+          estimate.body === currentBody() &&
+          forecastCard(estimate.forecast, entered("batch") !== ""),
         trialCard(),
       ),
     ),
