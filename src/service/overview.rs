@@ -79,8 +79,7 @@ impl Monitor {
     pub async fn overview(&self, activity: Activity) -> Result<Overview> {
         let (mut queues, (busy, is_backlog_complete)) =
             futures::try_join!(self.queue_depths(), self.jobs_with_backlog())?;
-        let now = self.clock.now();
-        for job in busy.iter().filter(|job| job.options.run_at <= Some(now)) {
+        for job in &busy {
             if let Some(queue) = queues.iter_mut().find(|queue| queue.name == job.options.queue) {
                 queue.backlog += u64::from(job.backlog());
             }

@@ -252,9 +252,11 @@ impl Job {
         (self.concurrency() as usize / sharers).max(1)
     }
 
-    /// How many chunks an active job has yet to open. No queue has a message for them.
+    /// How many chunks an active job has yet to open. No queue has a message for them. A job
+    /// that waits for its start time has no backlog.
     pub fn backlog(&self) -> u32 {
-        if self.is_active() { self.unopened() } else { 0 }
+        let awaits_start = self.options.run_at.is_some() && self.next == 0;
+        if self.is_active() && !awaits_start { self.unopened() } else { 0 }
     }
 
     /// The chunks that have never been opened, plus the failed ones that a retry may reopen.
