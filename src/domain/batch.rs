@@ -220,10 +220,10 @@ impl LivePace {
         }
     }
 
-    /// For `rows` that each make `steps` calls, one after the other.
-    pub fn time_for(self, rows: u64, steps: usize, concurrency: u32) -> Duration {
+    /// For so many calls, of which each row makes `steps` one after the other.
+    pub fn time_for(self, calls: u64, steps: usize, concurrency: u32) -> Duration {
         let per_call = self.spacing_seconds.max(self.call_seconds / f64::from(concurrency));
-        let seconds = (rows as f64 * per_call + self.call_seconds) * steps as f64;
+        let seconds = calls as f64 * per_call + steps as f64 * self.call_seconds;
         Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
     }
 }

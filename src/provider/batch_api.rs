@@ -88,6 +88,7 @@ pub enum BatchStatus {
     /// `billed` of its requests were answered.
     Ended {
         billed: u32,
+        was_canceled: bool,
     },
     /// It failed before any request ran.
     Refused(BatchError),

@@ -68,3 +68,23 @@ fn a_deadline_too_near_for_a_batch_is_met_with_live_calls() {
         .says("too near");
     assert_eq!(charges(&rig), (5, 0));
 }
+
+#[test]
+fn a_run_with_a_near_deadline_takes_back_the_batch_of_an_earlier_one() {
+    let rig = Rig::embedded();
+    leave_running(&rig);
+    rig.run(&format!("run prompts.jsonl --deadline {}", in_seconds(300))).exits(0);
+    assert_eq!((charges(&rig), rig.provider.ledger().billed_twice()), ((13, 7), 0));
+}
+
+#[test]
+fn a_run_whose_deadline_passes_still_collects_its_batch() {
+    let rig = Rig::embedded();
+    leave_running(&rig);
+    rig.provider.batches().is_absent = true;
+    let run = rig.start(&format!("run prompts.jsonl --deadline {}", in_seconds(4)));
+    rig.until_state(&rig.latest_job(), "failed");
+    rig.provider.batches().is_absent = false;
+    run.wait().exits(1).says("8 of 20 succeeded");
+    assert!(rig.provider.batches().is_clean());
+}

@@ -195,19 +195,22 @@ fn a_queue_that_holds_less_than_was_estimated_is_found_in_a_few_refusals() {
 
 #[test]
 fn a_row_that_no_queue_could_hold_fails_alone() {
-    simulate(Config::remote(), async |world| {
-        world.batches.lock().queue_limit = 1000;
-        world.worker();
-        let mut job = batched(20);
-        job.rows[10].push_str(&" word".repeat(1000));
-        let id = world.submit(job).await;
-        let job = at_rest(world, id).await;
-        assert_eq!(
-            (job.counters.succeeded, job.counters.commonest_error().unwrap().0.code.as_str()),
-            (19, code::EXCEEDS_LIMIT)
-        );
-        audit(world, id).await;
-    });
+    // The smaller row fits by the job's estimate, but not by the provider's count.
+    for words in [700, 1000] {
+        simulate(Config::remote(), async |world| {
+            world.batches.lock().queue_limit = 1000;
+            world.worker();
+            let mut job = batched(20);
+            job.rows[10].push_str(&" word".repeat(words));
+            let id = world.submit(job).await;
+            let counters = at_rest(world, id).await.counters;
+            assert_eq!(
+                (counters.succeeded, counters.commonest_error().unwrap().0.code.as_str()),
+                (19, code::EXCEEDS_LIMIT)
+            );
+            audit(world, id).await;
+        });
+    }
 }
 
 #[test]
@@ -261,5 +264,65 @@ fn lambda_alone_finishes_a_flow_of_two_waves() {
         assert_eq!(succeeds(world, id).await, 2);
         let waited = world.job(id).ended_at.unwrap().since(world.job(id).origin.created_at);
         assert!(waited < secs(2 * 7200 + 600), "{waited:?}");
+    });
+}
+
+/// Waits for the job to pause, and resumes it an hour later.
+async fn pauses_with(world: &Arc<World>, id: JobId, code: &str) {
+    let state = at_rest(world, id).await.state;
+    assert!(matches!(&state, State::Paused(reason) if reason.code == code), "{state:?}");
+    pass(3600.0).await;
+    let jobs = world.client().services.engine.jobs.clone();
+    jobs.resume(Everyone, id, &ResumeRequest::default()).await.unwrap();
+}
+
+#[test]
+fn results_that_cannot_be_read_for_now_are_never_paid_for_again() {
+    let cases = [
+        (100, 0, None),
+        (0, 3000, Some(code::PROVIDER_BATCH)),
+        (3000, 0, Some(code::BAD_RESPONSE)),
+    ];
+    for (empty_for, missing_for, pause) in cases {
+        simulate(Config::remote(), async |world| {
+            world.batches.lock().results_empty_until = world.now() + secs(empty_for);
+            world.batches.lock().results_missing_until = world.now() + secs(missing_for);
+            world.worker();
+            let id = world.submit(batched(20)).await;
+            if let Some(code) = pause {
+                pauses_with(world, id, code).await;
+            }
+            assert_eq!(succeeds(world, id).await, 1);
+        });
+    }
+}
+
+#[test]
+fn a_batch_that_someone_cancels_at_the_provider_pauses_its_job() {
+    simulate(Config::remote(), async |world| {
+        world.worker();
+        let id = world.submit(batched(20)).await;
+        world.until("it is made", || !world.batches.lock().batches.is_empty()).await;
+        world.batches.lock().batches[0].was_canceled = true;
+        at_rest(world, id).await;
+        assert!(world.batches.lock().is_clean() && world.batches.lock().batches.len() == 1);
+        pauses_with(world, id, code::PROVIDER_BATCH).await;
+        succeeds(world, id).await;
+    });
+}
+
+#[test]
+fn a_deadline_leaves_time_for_a_step_that_fans_out_under_a_rate_limit() {
+    simulate(Config::remote(), async |world| {
+        world.batches.lock().turnaround = 86_000..86_001;
+        world.worker();
+        let deadline = world.now() + secs(7200);
+        let steps = json!({"samples": {"each": "range(50)", "prompt": "{{item}} {{text}}"}});
+        let job = batched(10).with(|job| {
+            (job.prompt, job.steps) = (None, steps.as_object().cloned());
+            (job.deadline, job.rpm) = (Some(deadline.into()), Some(15));
+        });
+        succeeds(world, world.submit(job).await).await;
+        assert!(world.batches.lock().batches[0].was_canceled);
     });
 }

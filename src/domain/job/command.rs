@@ -57,6 +57,8 @@ impl Job {
         match (command, &self.state) {
             (Command::Delete, _) => self.is_deleted = self.has_ended(),
             (Command::Cancel, State::Halted(Halt::Canceled)) => {}
+            // Its deadline has passed, and its batches have yet to be canceled.
+            (Command::Cancel, State::Halted(_)) if !self.batching.is_idle() => {}
             (Command::Cancel | Command::Pause(_), _) if self.has_ended() => {
                 return Err(Rejected::Ended);
             }

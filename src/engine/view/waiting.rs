@@ -35,7 +35,7 @@ fn waiting_on_batches(job: &Job) -> Option<Failure> {
     let requests: u64 = job.batching.outstanding().map(|batch| u64::from(batch.requests)).sum();
     let message = match (requests, job.batching.waits_for_queue()) {
         (0, false) => return None,
-        (0, true) => "the provider's queue has no room for another batch yet".to_owned(),
+        (0, true) => "the provider did not run the last batch, as when its queue is full; the next is sent after a wait".to_owned(),
         _ if job.recalls_batches() => "the deadline is near, so the provider is canceling the job's batches; what they have not answered will then be sent live".to_owned(),
         (_, false) => format!("{requests} requests are in the provider's batches, which can take up to a day"),
         (_, true) => format!("{requests} requests are in the provider's batches, and the rest wait for room in its queue"),

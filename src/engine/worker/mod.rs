@@ -137,7 +137,15 @@ impl Worker {
         // The tasks would otherwise go on calling, with no heartbeat to keep their claims.
         let _on_drop = [&self.stop, &self.abort].map(CancellationToken::drop_guard_ref);
         let work = async {
-            futures::join!(self.receive(), self.stop.run_until_cancelled(self.sweep_for_ever()));
+            let upkeep = async {
+                let wind_up = async {
+                    self.note(
+                        Box::pin(self.wind_up_watched_job()).await.or_else(Error::unless_gone),
+                    )
+                };
+                futures::join!(self.sweep_for_ever(), wind_up)
+            };
+            futures::join!(self.receive(), self.stop.run_until_cancelled(upkeep));
             self.tasks.close();
             self.tasks.wait().await;
             self.engine.flush().await;

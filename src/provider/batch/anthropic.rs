@@ -165,7 +165,10 @@ impl BatchApi for AnthropicBatches {
     async fn status(&self, id: &str) -> Result<BatchStatus, BatchError> {
         let batch: Batch = self.requests.json(self.requests.get(&[id])).await?;
         Ok(match batch.processing_status.as_str() {
-            "ended" => BatchStatus::Ended { billed: batch.request_counts.succeeded },
+            "ended" => BatchStatus::Ended {
+                billed: batch.request_counts.succeeded,
+                was_canceled: batch.request_counts.canceled > 0,
+            },
             "canceling" => BatchStatus::Canceling,
             _ => BatchStatus::Running,
         })

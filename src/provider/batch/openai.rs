@@ -176,7 +176,10 @@ impl BatchApi for OpenAiBatches {
                 let error = ApiError::new(400, None, &batch.errors["data"][0]);
                 BatchStatus::Refused(self.requests.refusal(error))
             }
-            "completed" | "expired" | "cancelled" | "failed" => BatchStatus::Ended { billed },
+            "completed" | "expired" | "failed" => {
+                BatchStatus::Ended { billed, was_canceled: false }
+            }
+            "cancelled" => BatchStatus::Ended { billed, was_canceled: true },
             _ => BatchStatus::Running,
         })
     }

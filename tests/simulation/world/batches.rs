@@ -34,6 +34,9 @@ pub struct BatchLedger {
     pub line_failures: f64,
     /// The chance that a request to the API is lost, and that its reply is.
     pub losses: f64,
+    /// Until then, results cannot be downloaded, or have no lines.
+    pub results_missing_until: Timestamp,
+    pub results_empty_until: Timestamp,
     /// The most prompt tokens in the queue.
     pub queue_limit: u64,
     /// By prompt: how often it was billed live, and how often in a batch.
@@ -51,6 +54,8 @@ impl Default for BatchLedger {
             cancel_time: 1..20,
             line_failures: 0.0,
             losses: 0.0,
+            results_missing_until: Timestamp(0),
+            results_empty_until: Timestamp(0),
             queue_limit: u64::MAX,
             billed: BTreeMap::new(),
             cost: Money::ZERO,
@@ -245,6 +250,7 @@ impl BatchApi for Batcher {
                 }),
                 Some(all) => BatchStatus::Ended {
                     billed: all.iter().filter(|it| **it == Some(200)).count() as u32,
+                    was_canceled: batch.was_canceled,
                 },
                 None if batch.was_canceled => BatchStatus::Canceling,
                 None => BatchStatus::Running,
@@ -265,7 +271,10 @@ impl BatchApi for Batcher {
     async fn results<'a>(&'a self, id: &str) -> Result<Lines<'a>, BatchError> {
         let lines = self.request(|ledger, world| {
             let batch = &ledger.batches[place_of(id)];
-            if !ledger.uploads.contains(&batch.tag) {
+            if world.now() < ledger.results_empty_until {
+                return Vec::new();
+            }
+            if !ledger.uploads.contains(&batch.tag) || world.now() < ledger.results_missing_until {
                 return vec![Err(BatchError::NotFound(failure(code::UNREACHABLE)))];
             }
             let line = |((id, prompt), status): (&(LineId, String), &Option<u16>)| {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Batching;
+use super::{Backlog, Batching};
 use crate::domain::job::Job;
 use crate::domain::{
     BatchProgress, BatchStage, BatchTag, BatchTarget, Chunk, Money, QueueQuota, RemoteBatch,
@@ -46,6 +46,7 @@ pub enum BatchEvent {
     Collected {
         tag: BatchTag,
         returned: Box<Returned>,
+        has_answers: bool,
     },
     /// These `rows` have been taken out of their backlog.
     Withdrawn {
@@ -116,7 +117,9 @@ impl Job {
                 batching.learn_quota(*tag, *limit);
                 batching.refuse(*tag, now);
             }
-            BatchEvent::Collected { tag, returned } => batching.collect(*tag, returned, now),
+            BatchEvent::Collected { tag, returned, has_answers } => {
+                batching.collect(*tag, returned, *has_answers, now)
+            }
             BatchEvent::Withdrawn { target, rows, returned } => {
                 let has_them = |waiting: &&mut RowSet| rows.is_subset(waiting);
                 let waiting = batching.backlog_mut(target).map(|backlog| &mut backlog.rows);
@@ -127,6 +130,13 @@ impl Job {
             }
             BatchEvent::Removed { tag } => batching.forget(*tag),
         }
+    }
+}
+
+impl Backlog {
+    fn back_off(&mut self, now: Timestamp) {
+        self.not_before = now + doubled(REFUSAL_WAIT_FIRST, self.refusals).min(REFUSAL_WAIT_MAX);
+        self.refusals += 1;
     }
 }
 
@@ -179,18 +189,20 @@ impl Batching {
         if let Some(backlog) = self.backlog_mut(&target) {
             backlog.is_stale = is_stale || (backlog.is_stale && !backlog.rows.is_empty());
             backlog.rows |= rows;
-            backlog.not_before =
-                now + doubled(REFUSAL_WAIT_FIRST, backlog.refusals).min(REFUSAL_WAIT_MAX);
-            backlog.refusals += 1;
+            backlog.back_off(now);
         }
     }
 
-    fn collect(&mut self, tag: BatchTag, returned: &Returned, now: Timestamp) {
+    fn collect(&mut self, tag: BatchTag, returned: &Returned, has_answers: bool, now: Timestamp) {
         let Some((target, _)) = self.end(tag, BatchStage::Collected, now) else { return };
         self.take_in(returned);
-        if let Some(backlog) = self.backlog_mut(&target) {
-            (backlog.refusals, backlog.not_before) = (0, now);
-            backlog.quota = backlog.quota.map(QueueQuota::after_success);
+        match self.backlog_mut(&target) {
+            Some(backlog) if has_answers => {
+                (backlog.refusals, backlog.not_before) = (0, now);
+                backlog.quota = backlog.quota.map(QueueQuota::after_success);
+            }
+            Some(backlog) => backlog.back_off(now),
+            None => {}
         }
     }
 

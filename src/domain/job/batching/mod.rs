@@ -20,7 +20,8 @@ pub use self::parking::{Parking, Woken};
 pub use self::schedule::BatchTask;
 use super::{Dispatch, Job, State};
 use crate::domain::{
-    BatchTag, BatchTarget, LivePace, Money, QueueQuota, RemoteBatch, RowSet, Timestamp, WorkerId,
+    BYTES_PER_TOKEN, BatchTag, BatchTarget, Failure, LivePace, Money, QueueQuota, RemoteBatch,
+    RowSet, Timestamp, WorkerId, code,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +41,8 @@ pub struct Batching {
     /// What the rows that have returned have spent.
     spent: Money,
     pace: LivePace,
+    /// The most calls that a row has been parked with.
+    calls_per_row: u32,
     /// The deadline is near, so the rest of the job is done with live calls.
     pub is_taken_back: bool,
     /// The message that asks for a driver, until that driver has stopped.
@@ -57,7 +60,7 @@ pub struct Backlog {
     /// The job's options or budget have changed since, so they must be planned again.
     is_stale: bool,
     pub quota: Option<QueueQuota>,
-    /// How many batches in a row the provider has refused, and when to try the next.
+    /// How many batches in a row the provider has refused or left unanswered, and when to try the next.
     refusals: u32,
     not_before: Timestamp,
 }
@@ -70,6 +73,10 @@ impl Batching {
     /// No row is parked, and nothing is left at the provider.
     pub fn is_idle(&self) -> bool {
         self.remote.is_empty() && self.row_sets().all(RowSet::is_empty)
+    }
+
+    pub fn has_asked_for_driver(&self) -> bool {
+        self.dispatch.is_some()
     }
 
     pub fn backlog(&self, target: &BatchTarget) -> Option<&Backlog> {
@@ -89,10 +96,20 @@ impl Batching {
         self.remote.iter().filter(|batch| !batch.progress.stage.is_over())
     }
 
-    /// Whether rows are kept out of batches because the provider's queue is full.
+    /// Whether rows are kept out of batches because the provider takes no more for now.
     pub fn waits_for_queue(&self) -> bool {
         let is_held_back = |backlog: &Backlog| backlog.quota.is_some() || backlog.refusals > 0;
         self.backlogs.iter().any(|backlog| is_held_back(backlog) && !backlog.rows.is_empty())
+    }
+
+    /// Whether a batch that the provider has just had no room for is one row that no wait would let
+    /// in. Its tokens are only an estimate, so in doubt it is tried a few times.
+    pub fn never_fits(&self, batch: &RemoteBatch, limit: Option<u64>, refusal: &Failure) -> bool {
+        const TRIES: u32 = 3;
+        let refusals = self.backlog(&batch.target).map_or(0, |backlog| backlog.refusals);
+        let tokens = batch.tokens * if refusals >= TRIES { BYTES_PER_TOKEN } else { 1 };
+        batch.rows.len() == 1
+            && limit.map_or(refusal.code != code::RATE_LIMITED, |limit| tokens > limit)
     }
 
     /// Of `rows`, which wait for `target`, those that wait for no other. A row with calls to several

@@ -14,6 +14,7 @@ pub struct Parking {
     pub chunk: ChunkRef,
     pub revision: u64,
     pub targets: Vec<BatchTarget>,
+    pub calls: u32,
     /// What the row has spent, plus the worst case of those calls.
     pub reserved: Money,
     pub pace: LivePace,
@@ -91,6 +92,7 @@ impl Job {
         let batching = self.batching_mut();
         batching.reserved += parking.reserved;
         batching.pace = batching.pace.slower(parking.pace);
+        batching.calls_per_row = batching.calls_per_row.max(parking.calls);
         parking.targets.iter().for_each(|target| batching.add_to_backlog(target, index, now));
     }
 

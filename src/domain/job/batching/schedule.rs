@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Backlog;
 use crate::domain::job::{Context, Dispatch, Job, State};
-use crate::domain::{BatchStage, BatchTag, BatchTarget, Timestamp};
+use crate::domain::{BatchStage, BatchTag, BatchTarget, RemoteBatch, Timestamp};
 
 /// A backlog is sent without waiting for more rows once it has this many, or is this old.
 const BACKLOG_FULL: u64 = 50_000;
@@ -81,11 +81,15 @@ impl Job {
     /// The last moment that leaves time to cancel the batches, and twice the estimated time to
     /// finish with live calls.
     fn take_back_at(&self, context: &Context) -> Option<Timestamp> {
-        let deadline = self.options.deadline.filter(|_| self.sends_batches())?;
+        let has_batches =
+            self.options.uses_batch_api || self.batching.outstanding().next().is_some();
+        let deadline = self.options.deadline.filter(|_| has_batches && !self.recalls_batches())?;
         let parked = self.batching.parked().len() - self.batching.finished.len();
         let rows = parked + self.open.len() as u64 + u64::from(self.chunks() - self.next);
         let steps = self.options.step_names.len().max(1) + usize::from(self.origin.reduces);
-        let live = self.batching.pace.time_for(rows, steps, self.concurrency());
+        // One step may fan out, as far as any has so far. Each other step is taken to make one call.
+        let calls = rows * (u64::from(self.batching.calls_per_row.max(1)) + steps as u64 - 1);
+        let live = self.batching.pace.time_for(calls, steps, self.concurrency());
         let margin = CANCEL_TIME_MAX + context.send_timeout * SEND_TIMEOUTS_TO_NOTICE;
         Some(deadline - live.saturating_mul(2).saturating_add(margin))
     }
@@ -104,7 +108,9 @@ impl Job {
         }
         let batching = self.batching_mut();
         batching.dispatch = None;
-        batching.remote.iter_mut().for_each(|batch| batch.progress.check_at = Timestamp(0));
+        for RemoteBatch { progress, .. } in &mut batching.remote {
+            (progress.check_at, progress.failing_since) = (Timestamp(0), None);
+        }
         batching.backlogs.iter_mut().for_each(|backlog| backlog.not_before = Timestamp(0));
     }
 

@@ -11,12 +11,14 @@ use crate::provider::{BatchApi, BatchError, BatchStatus, Found, Intent};
 
 /// A create may still be under way at the provider, and a new batch may be listed late. So a batch
 /// counts as missing only once it has been looked for in vain for this long.
-pub(super) const MISSING_AFTER: Duration = Duration::from_secs(30);
+const MISSING_AFTER: Duration = Duration::from_secs(30);
 
 /// How long removing a batch's files is tried. The provider deletes them itself within 30 days.
 const REMOVAL_TIME_MAX: Duration = Duration::from_secs(60);
 
-/// A job that has been halted gives up on a batch that cannot be checked for this long.
+/// A job that has been halted gives up on a batch that the provider does not know, or that cannot be
+/// checked at all, after this long.
+const PATIENCE_WHEN_HALTED_AND_MISSING: Duration = Duration::from_secs(300);
 const PATIENCE_WHEN_HALTED: Duration = Duration::from_secs(24 * 3600);
 
 impl Driver<'_> {
@@ -77,12 +79,19 @@ impl Driver<'_> {
             BatchStatus::Running => BatchStage::Running,
             BatchStatus::Canceling => BatchStage::Canceling,
             BatchStatus::Refused(error) => return Ok(self.refused(job, batch, error).await?),
-            BatchStatus::Ended { billed } => {
+            BatchStatus::Ended { billed, was_canceled } => {
                 let progress =
                     BatchProgress { stage: BatchStage::Collecting, ..batch.progress.clone() };
                 self.report(BatchEvent::Progressed { tag: batch.tag, progress }).await?;
                 let collected = self.collect(job, api, batch, id, billed);
-                return self.worker.stop.run_until_cancelled(collected).await.unwrap_or(Ok(()));
+                let Some(pause) = self.worker.stop.run_until_cancelled(collected).await else {
+                    return Ok(());
+                };
+                let is_canceled_by_another = was_canceled && !job.recalls_batches();
+                return match pause?.or_else(|| is_canceled_by_another.then(|| canceled(id))) {
+                    Some(reason) => Ok(self.remove_and_pause(job, batch, reason).await?),
+                    None => Ok(()),
+                };
             }
         };
         let progress = batch.progress.checked(stage, self.worker.now());
@@ -109,7 +118,9 @@ impl Driver<'_> {
             );
             return self.report(BatchEvent::Removed { tag }).await.map(drop);
         }
-        if job.has_ended() && (is_missing || failing_for >= PATIENCE_WHEN_HALTED) {
+        let patience =
+            if is_missing { PATIENCE_WHEN_HALTED_AND_MISSING } else { PATIENCE_WHEN_HALTED };
+        if job.has_ended() && failing_for >= patience {
             tracing::warn!("giving up on the batch {name}: {}", error.into_failure());
             return self.abandon(&job, batch).await;
         }
@@ -125,7 +136,7 @@ impl Driver<'_> {
         self.report(BatchEvent::Progressed { tag, progress }).await?;
         if is_missing {
             let message = format!(
-                "the provider no longer knows the batch {name}; resume the job with the key that made it, or cancel the job"
+                "the provider cannot find the batch {name} or its results; resume the job with the key that made it, or cancel the job"
             );
             self.pause(began_with, Failure::new(code::PROVIDER_BATCH, message)).await
         } else if is_blocked {
@@ -136,6 +147,21 @@ impl Driver<'_> {
         }
     }
 
+    /// A paused job does nothing at the provider, so the files of the batch that is over go first.
+    pub(super) async fn remove_and_pause(
+        &self,
+        job: &Job,
+        batch: &RemoteBatch,
+        reason: Failure,
+    ) -> Result<()> {
+        if let Ok(api) = self.api(&batch.target)
+            && api.remove(batch.tag, batch.progress.id.as_deref()).await.is_ok()
+        {
+            self.report(BatchEvent::Removed { tag: batch.tag }).await?;
+        }
+        self.pause(job, reason).await
+    }
+
     /// Has the job's status show why the provider could not be used, until the next try.
     pub(super) fn show_trouble(&self, failure: Failure, next_try: Timestamp) {
         tracing::warn!(job_id = %self.handle.reference.id, "the provider's Batch API failed: {failure}");
@@ -143,4 +169,11 @@ impl Driver<'_> {
         let reason = Failure::new(code::PROVIDER_BATCH, message);
         self.worker.report_wait(self.handle, reason, next_try.since(self.worker.now()));
     }
+}
+
+fn canceled(id: &str) -> Failure {
+    let message = format!(
+        "someone has canceled the batch {id} at the provider; resume the job to send the rest again, or cancel it"
+    );
+    Failure::new(code::PROVIDER_BATCH, message)
 }

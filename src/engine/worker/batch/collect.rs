@@ -5,10 +5,10 @@
 //! again from their start.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::check::MISSING_AFTER;
 use super::driver::{Driver, ROWS_AT_ONCE, Setback};
 use crate::domain::{
     Attempt, BatchEvent, BatchTarget, Billing, CallId, Failure, Job, Outcome, RemoteBatch,
@@ -28,10 +28,17 @@ use crate::records::keys;
 const SORTED_BYTES_MAX: usize = 12 << 20;
 const OVERHEAD_PER_LINE: usize = 256;
 
+/// Anthropic keeps results for this long, and OpenAI for a day more.
+const RESULTS_KEPT_FOR: Duration = Duration::from_secs(29 * 24 * 3600);
+
+/// How long results that lack some answers are read again, in case they were not yet whole.
+const SHORT_RESULTS_PATIENCE: Duration = Duration::from_secs(600);
+
 type Unstored = BTreeMap<u32, Vec<(CallId, LineResult)>>;
 
 impl Driver<'_> {
-    /// For a batch that has ended, in which the provider has answered `billed` requests.
+    /// For a batch that has ended, in which the provider has answered `billed` requests. Returns a
+    /// reason to pause the job, if a line gave one.
     pub(super) async fn collect(
         &self,
         job: &Job,
@@ -39,30 +46,31 @@ impl Driver<'_> {
         batch: &RemoteBatch,
         id: &str,
         billed: u32,
-    ) -> Result<(), Setback> {
+    ) -> Result<Option<Failure>, Setback> {
+        let now = self.worker.now();
+        let has_expired = now.since(batch.progress.created_at) >= RESULTS_KEPT_FOR;
         let (answers, pause) = match self.store_results(api, batch, id).await {
-            Err(Setback::Provider(BatchError::NotFound(_))) if self.have_results_expired(batch) => {
-                (0, None)
-            }
+            Err(Setback::Provider(BatchError::NotFound(_))) if has_expired => (0, None),
             stored => stored?,
         };
-        let lost = (answers < billed).then(|| Outcome::Transient {
-            failure: Failure::new(code::BAD_RESPONSE, "the batch's results lack this request"),
-            retry_after: None,
-            maybe_billed: true,
-            usage: None,
-        });
-        self.finish_batch(job, batch, lost.as_ref()).await?;
-        if let Some(reason) = pause {
-            self.pause(job, reason).await?;
+        if answers >= billed {
+            return self.finish_batch(job, batch, None, answers > 0).await.map(|()| pause);
         }
-        Ok(())
-    }
 
-    /// The provider keeps them for about 30 days. A file that is missing only for a moment must not
-    /// be taken for lost.
-    fn have_results_expired(&self, batch: &RemoteBatch) -> bool {
-        batch.progress.failing_for(self.worker.now()) >= MISSING_AFTER
+        // The missing answers are paid for, so sending them again is the last resort.
+        let message = format!(
+            "the batch {id} has answered {billed} requests, but only {answers} can be read from its results"
+        );
+        let failure = Failure::new(code::BAD_RESPONSE, message);
+        if !has_expired && batch.progress.failing_for(now) < SHORT_RESULTS_PATIENCE {
+            return Err(BatchError::Unknown(failure).into());
+        }
+        if !has_expired && answers == 0 {
+            return Err(BatchError::Blocked(failure).into());
+        }
+        let lost =
+            Outcome::Transient { failure, retry_after: None, maybe_billed: true, usage: None };
+        self.finish_batch(job, batch, Some(&lost), answers > 0).await.map(|()| pause)
     }
 
     /// Returns how many lines have an answer, and a reason to pause the job if one gave any.
@@ -170,13 +178,16 @@ impl Driver<'_> {
         job: &Job,
         batch: &RemoteBatch,
         outcome: Option<&Outcome>,
+        has_answers: bool,
     ) -> Result<(), Setback> {
         if let Some(outcome) = outcome {
             let rows = stream::iter(&batch.rows).map(|row| self.judge_rest(batch, row, outcome));
             rows.buffer_unordered(ROWS_AT_ONCE).try_collect::<()>().await?;
         }
         let returned = self.returned(job, &batch.target, &batch.rows).await?;
-        Ok(self.return_rows(BatchEvent::Collected { tag: batch.tag, returned }).await?)
+        Ok(self
+            .return_rows(BatchEvent::Collected { tag: batch.tag, returned, has_answers })
+            .await?)
     }
 
     async fn judge_rest(
@@ -221,7 +232,8 @@ impl Driver<'_> {
             .try_collect::<()>()
             .await?;
         let returned = self.returned(job, &batch.target, &batch.rows).await?;
-        self.return_rows(BatchEvent::Collected { tag: batch.tag, returned }).await
+        self.return_rows(BatchEvent::Collected { tag: batch.tag, returned, has_answers: false })
+            .await
     }
 
     /// Returns a backlog's rows to the job, unsent.

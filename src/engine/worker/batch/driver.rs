@@ -9,7 +9,7 @@ use crate::domain::{
 use crate::engine::Engine;
 use crate::engine::batch_support::batch_api;
 use crate::engine::error::{Error, Result};
-use crate::engine::job_cache::{Cause, JobHandle};
+use crate::engine::job_cache::{Cause, JobHandle, RunState, Scope};
 use crate::engine::reconciler::VersionedChunk;
 use crate::engine::worker::record::Recorder;
 use crate::engine::worker::request::Row;
@@ -68,6 +68,29 @@ impl Worker {
         driver.release().await
     }
 
+    /// Cancels and collects the batches of a `run`'s job, once it has been halted. Its messages then go to the shared
+    /// queue, which this worker does not read.
+    pub(in crate::engine::worker) async fn wind_up_watched_job(&self) -> Result<()> {
+        let Some(id) = self.options.watched_job else { return Ok(()) };
+        let handle = self.engine.job_cache.find(Scope::Everyone, id).await?;
+        handle.until(|state| state == RunState::Stopped).await;
+        self.drive_until_idle(&handle).await
+    }
+
+    async fn drive_until_idle(&self, handle: &Arc<JobHandle>) -> Result<()> {
+        if handle.job()?.batching.is_idle() {
+            return Ok(());
+        }
+        tracing::warn!(
+            "waiting for the provider to cancel the job's batches, which can take 10 minutes, to keep their answers; if you interrupt this, `promptmill cancel` or any worker goes on with it"
+        );
+        while !handle.job()?.batching.is_idle() {
+            self.drive_batches(handle).await?;
+            tokio::time::sleep(self.engine.shared.setup.tuning.poll).await;
+        }
+        self.engine.sweeper.check_job(handle).await.map(drop)
+    }
+
     /// Cancels and collects the batches of a job that has been canceled or deleted, for a command
     /// that cannot count on a worker. Returns, once none is left there, whether it had any.
     pub async fn wind_up_batches(engine: &Arc<Engine>, id: JobId) -> Result<bool> {
@@ -81,23 +104,16 @@ impl Worker {
         let options = WorkerOptions { queues: Vec::new(), ..WorkerOptions::default() };
         let worker = Self::register(engine, options).await?;
         let work = async {
-            let job = handle.job()?;
             let driver = Driver { worker: &worker, handle: &handle };
-            let unusable = job.batching.remote.iter().find_map(|it| driver.api(&it.target).err());
-            if let Some(error) = unusable {
+            if let Some(error) =
+                handle.job()?.batching.remote.iter().find_map(|it| driver.api(&it.target).err())
+            {
                 return Err(Error::Invalid(format!(
                     "the job is stopped, but its batches must still be canceled at the provider, which a worker will do: {}",
                     error.into_failure().message
                 )));
             }
-            tracing::warn!(
-                "waiting for the provider to cancel the job's batches, which can take 10 minutes, to keep their answers; if you interrupt this, the same command or any worker goes on with it"
-            );
-            while !handle.job()?.batching.is_idle() {
-                worker.drive_batches(&handle).await?;
-                tokio::time::sleep(engine.shared.setup.tuning.poll).await;
-            }
-            engine.sweeper.check_job(&handle).await?;
+            worker.drive_until_idle(&handle).await?;
             engine.sweeper.sweep_job(id).await
         };
         let outcome = tokio::select! {
@@ -113,7 +129,13 @@ impl<'a> Driver<'a> {
     async fn claim(&self) -> Result<bool> {
         let liveness = &self.worker.engine.liveness;
         self.worker.engine.job_cache.refresh(&[self.handle]).await?;
-        let replacing = self.handle.job()?.batching.driver;
+        let job = self.handle.job()?;
+        let replacing = job.batching.driver;
+        let is_due =
+            job.next_batch_task().is_some_and(|(due, _)| due <= self.worker.now() + WAIT_MAX);
+        if !is_due && !job.batching.has_asked_for_driver() {
+            return Ok(false);
+        }
         if let Some(other) = replacing.filter(|other| *other != liveness.me)
             && liveness.alive_until(other).await?.is_some()
         {

@@ -89,12 +89,14 @@ impl Worker {
             return Ok(Err(current));
         }
         let pace = calls.values().map(|call| call.pace).fold(LivePace::default(), LivePace::slower);
+        let count = calls.len() as u32;
         let targets: BTreeSet<_> = calls.into_values().map(|call| call.target).collect();
         Ok(Ok(Event::Parked(Box::new(Parking {
             chunk: current.reference(),
             revision: job.revision,
             targets: targets.into_iter().collect(),
             reserved: current.chunk.batch_reservation,
+            calls: count,
             pace,
         }))))
     }

@@ -108,8 +108,8 @@ impl Driver<'_> {
     ) -> Result<()> {
         let tag = batch.tag;
         match error {
-            BatchError::QueueFull { limit: Some(limit), failure }
-                if batch.rows.len() == 1 && batch.tokens > limit =>
+            BatchError::QueueFull { limit, failure }
+                if job.batching.never_fits(batch, limit, &failure) =>
             {
                 self.fail_row(job, batch, failure).await
             }
@@ -127,7 +127,7 @@ impl Driver<'_> {
             BatchError::NotFound(failure) | BatchError::Blocked(failure) => {
                 self.report(BatchEvent::NotRun { tag }).await?;
                 let message = format!("the provider has refused a batch: {}", failure.message);
-                self.pause(job, Failure::new(&failure.code, message)).await
+                self.remove_and_pause(job, batch, Failure::new(&failure.code, message)).await
             }
         }
     }
@@ -140,7 +140,7 @@ impl Driver<'_> {
         );
         let failure = Failure::new(code::EXCEEDS_LIMIT, message);
         let outcome = Outcome::Permanent { failure, text: None, usage: None };
-        match self.finish_batch(job, batch, Some(&outcome)).await {
+        match self.finish_batch(job, batch, Some(&outcome), true).await {
             Ok(()) => Ok(()),
             Err(Setback::Engine(error)) => Err(error),
             Err(Setback::Provider(error)) => self.pause(job, error.into_failure()).await,
