@@ -119,9 +119,19 @@ impl Price {
         }
     }
 
-    /// The higher of each price, for a prompt that is not long.
+    /// The higher of each price. A prompt counts as long if it does for either.
     pub fn max(self, other: Self) -> Self {
+        let thresholds = [self, other].into_iter().filter_map(|price| price.long_prompt);
+        let long_prompt = thresholds.map(|long| long.above_tokens).min().map(|above_tokens| {
+            let [one, other] = [self, other].map(|price| price.for_prompt_of(u64::MAX));
+            LongPromptPrice {
+                above_tokens,
+                input: one.input.max(other.input),
+                output: one.output.max(other.output),
+            }
+        });
         Self {
+            long_prompt,
             cache_read: Some(self.read().max(other.read())),
             cache_write: Some(self.write().max(other.write())),
             ..Self::new(self.input.max(other.input), self.output.max(other.output))

@@ -95,3 +95,12 @@ fn nothing_is_guessed_from_a_similar_name_or_host() {
         assert_eq!(listed(url, model), None, "{model} at {url}");
     }
 }
+
+#[test]
+fn the_higher_of_two_prices_covers_a_long_prompt_at_either() {
+    let long_prompt = Some(LongPromptPrice { above_tokens: 100, input: 8.0, output: 9.0 });
+    let (tiered, flat) = (Price { long_prompt, ..Price::new(1.0, 1.0) }, Price::new(2.0, 2.0));
+    for usage in [Usage::new(50, 50), Usage::new(500, 50)] {
+        assert_eq!(tiered.max(flat).of(usage), tiered.of(usage).max(flat.of(usage)));
+    }
+}

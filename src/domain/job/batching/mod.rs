@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::event::{BatchEvent, Returned};
 pub use self::parking::{Parking, Woken};
 pub use self::schedule::BatchTask;
-use super::{Dispatch, Job, State};
+use super::{Dispatch, Job};
 use crate::domain::{
     BYTES_PER_TOKEN, BatchTag, BatchTarget, Failure, LivePace, Money, QueueQuota, RemoteBatch,
     RowSet, Timestamp, WorkerId, code,
@@ -150,7 +150,7 @@ impl Job {
 
     /// Whether the batches that are running should be canceled.
     pub fn recalls_batches(&self) -> bool {
-        self.batching.is_taken_back || matches!(self.state, State::Halted(_))
+        self.batching.is_taken_back || self.is_halted()
     }
 
     /// Whether the chunk has been released, and its result has not been counted yet.
