@@ -27,10 +27,14 @@ def test_openai() -> None:
 
     def create(prompts: list[str]) -> str:
         url = "/v1/chat/completions"
-        lines = [{"custom_id": p, "method": "POST", "url": url, "body": request(p)} for p in prompts]
+        lines = [
+            {"custom_id": p, "method": "POST", "url": url, "body": request(p)} for p in prompts
+        ]
         content = "\n".join(map(json.dumps, lines)).encode()
         file = client.files.create(file=("in.jsonl", content), purpose="batch")
-        return client.batches.create(input_file_id=file.id, endpoint=url, completion_window="24h").id
+        return client.batches.create(
+            input_file_id=file.id, endpoint=url, completion_window="24h"
+        ).id
 
     whole, held, invalid = create(PROMPTS), create([*PROMPTS, "four"]), create(["same", "same"])
     wait_until(lambda: client.batches.retrieve(whole).status == "completed")
