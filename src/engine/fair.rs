@@ -79,11 +79,9 @@ impl<T> FairQueue<T> {
         self.lanes.get(&place.lane).map_or(0, |lane| lane.len)
     }
 
-    /// Whether all that waits is from later positions of the same job.
-    pub fn would_come_first(&self, place: Place) -> bool {
-        self.lanes.values().flat_map(|lane| &lane.jobs).all(|(job, waiting)| {
-            *job == place.job && waiting.keys().next().is_none_or(|(index, _)| *index > place.index)
-        })
+    /// Whether anything waits that is not from the job at `place`.
+    pub fn has_other_jobs(&self, place: Place) -> bool {
+        self.lanes.values().any(|lane| lane.jobs.keys().any(|job| *job != place.job))
     }
 
     pub fn push(&mut self, place: Place, item: T) {

@@ -127,7 +127,8 @@ impl SlotRequest {
         }
     }
 
-    /// Offers the slot of a finished call, for as long as that call still holds it.
+    /// Offers the slot of a finished call, for as long as that call still holds it. It is not taken
+    /// while another job waits for a slot.
     pub fn offer(&mut self, slot: &Arc<Slot>) {
         self.offered = Arc::downgrade(slot);
     }
@@ -140,7 +141,7 @@ impl SlotRequest {
 
     pub async fn slot(&mut self, place: Place) -> Option<Arc<Slot>> {
         if let Some(slot) = self.offered.upgrade()
-            && self.slots.state.lock().waiters.would_come_first(place)
+            && !self.slots.state.lock().waiters.has_other_jobs(place)
         {
             self.withdraw();
             return Some(slot);
