@@ -2,7 +2,6 @@
 
 mod api;
 mod args;
-mod attend;
 mod batches;
 mod bridge;
 mod connect;
@@ -12,6 +11,7 @@ mod dry_run;
 mod exit;
 mod flag_names;
 mod flow_file;
+mod foreground;
 mod init;
 mod job_args;
 mod jobs;
@@ -20,6 +20,7 @@ mod listen;
 mod local;
 mod output;
 mod progress;
+mod reader;
 mod remote;
 mod results;
 mod run;

@@ -1,16 +1,15 @@
 //! Printing a job's results, for `results` and for `run`.
 
-use futures::StreamExt;
 use indicatif::ProgressBar;
 
 use super::api::Api;
 use super::args::ResultsArgs;
 use super::exit::{Exit, Stop};
-use super::output::{Format, Output, OutputArgs};
+use super::output::{Format, Output};
 use super::progress;
+use super::reader::{Reader, Sink, Until};
 use super::terminal::note;
-use crate::domain::JobId;
-use crate::engine::{Cursor, JobState, JobView, Update};
+use crate::engine::{Delta, JobView, ResultView};
 
 pub async fn print(api: &dyn Api, mut args: ResultsArgs, json: bool) -> Result<Exit, Stop> {
     let mut job = api.job(args.id).await?;
@@ -19,10 +18,11 @@ pub async fn print(api: &dyn Api, mut args: ResultsArgs, json: bool) -> Result<E
     let bar = if args.follow { progress::bar() } else { ProgressBar::hidden() };
     let output = Output::open(&args.output, None, &bar)?;
 
-    let mut printer = Printer::new(api, &job, &args.output, output, bar);
-    let job =
-        printer.print(if args.follow { Until::EndedOrPaused } else { Until::CaughtUp }).await?;
-    printer.finish(&job).await?;
+    let mut reader = Reader::new(api, &job, args.output.order).with_deltas(args.output.stream);
+    let mut printer = Printer::new(output, bar, &job);
+    let until = if args.follow { Until::EndedOrPaused } else { Until::CaughtUp };
+    let job = reader.read(&mut printer, until).await?;
+    printer.finish(&reader, &job).await?;
     if let Some(reason) = &job.waiting_on {
         note(format_args!("the job is {}: {reason}", job.state));
     } else if !job.state.is_at_rest() {
@@ -31,83 +31,41 @@ pub async fn print(api: &dyn Api, mut args: ResultsArgs, json: bool) -> Result<E
     Ok(Exit::of(&job))
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Until {
-    /// All the results that exist now have been printed.
-    CaughtUp,
-    /// The job has ended or paused.
-    EndedOrPaused,
-}
-
-pub struct Printer<'a> {
-    api: &'a dyn Api,
-    id: JobId,
-    /// Whether the job has a reduce. Its results are then its files' summaries, which come at the
-    /// end.
-    reduces: bool,
-    cursor: Cursor,
-    deltas: bool,
+/// Writes results to the output, and shows progress on the bar.
+pub struct Printer {
     output: Output,
     bar: ProgressBar,
 }
 
-impl<'a> Printer<'a> {
-    pub fn new(
-        api: &'a dyn Api,
-        job: &JobView,
-        args: &OutputArgs,
-        output: Output,
-        bar: ProgressBar,
-    ) -> Self {
+impl Printer {
+    pub fn new(output: Output, bar: ProgressBar, job: &JobView) -> Self {
         progress::show(&bar, job);
-        Self {
-            api,
-            id: job.job_id,
-            reduces: job.reduces,
-            cursor: Cursor::start(args.order),
-            deltas: args.stream && !job.reduces,
-            output,
-            bar,
-        }
+        Self { output, bar }
     }
 
-    /// Calling it again continues from where it stopped.
-    pub async fn print(&mut self, until: Until) -> Result<JobView, Stop> {
-        let mut updates = self.api.follow(self.id, self.cursor, self.deltas).await?;
-        loop {
-            let update = tokio::select! {
-                update = updates.next() => update.ok_or_else(|| Stop::usage("the results ended early; try again"))??,
-                stop = self.output.failure() => return Err(stop),
-            };
-            match update {
-                Update::Results(batch) => {
-                    let (cursors, results): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-                    if !self.reduces {
-                        self.output.write(results).await?;
-                    }
-                    self.cursor = cursors.last().copied().unwrap_or(self.cursor);
-                }
-                Update::Delta(delta) => self.output.preview(delta).await?,
-                Update::Progress(job)
-                    if until == Until::CaughtUp || job.state == JobState::Paused =>
-                {
-                    return Ok(*job);
-                }
-                Update::Progress(job) => progress::show(&self.bar, &job),
-                Update::End(job) => return Ok(*job),
-            }
-        }
-    }
-
-    /// A file is only put in place once the job has ended.
-    pub async fn finish(mut self, job: &JobView) -> Result<(), Stop> {
+    /// Prints any summaries, and closes the output. A file is put in place only if the job has
+    /// ended.
+    pub async fn finish(mut self, reader: &Reader<'_>, job: &JobView) -> Result<(), Stop> {
         self.bar.finish_and_clear();
-        let mut more = (self.reduces && job.ended_at.is_some()).then_some(None);
-        while let Some(after) = more {
-            let page = self.api.summaries(self.id, after.as_deref()).await?;
-            self.output.write(page.results).await?;
-            more = page.next.map(Some);
-        }
+        reader.read_summaries(&mut self, job).await?;
         self.output.close(job).await
+    }
+}
+
+impl Sink for Printer {
+    async fn results(&mut self, results: Vec<ResultView>) -> Result<(), Stop> {
+        self.output.write(results).await
+    }
+
+    async fn progress(&mut self, job: &JobView) {
+        progress::show(&self.bar, job);
+    }
+
+    async fn delta(&mut self, delta: Delta) -> Result<(), Stop> {
+        self.output.preview(delta).await
+    }
+
+    async fn failure(&mut self) -> Stop {
+        self.output.failure().await
     }
 }

@@ -2,24 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use tokio_util::sync::CancellationToken;
-
 use super::api::Api;
 use super::args::RunArgs;
-use super::attend::attend;
 use super::batches;
 use super::exit::{Exit, Stop};
+use super::foreground::{resumable, work_and_read};
 use super::jobs::note_implied_bound;
 use super::output::Output;
 use super::progress::{self, commonest_error, counts, usage};
-use super::results::{Printer, Until};
+use super::reader::Reader;
+use super::results::Printer;
 use super::signals::on_interrupt;
 use super::terminal::note;
 use crate::domain::code;
 use crate::engine::{JobState, JobUsage, JobView, Progress, Repeat, Submitted};
-
-/// After an interrupt, how long the output's reader has to take the last results.
-const LAST_RESULTS: Duration = Duration::from_secs(2);
 
 pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
     let (began, bar) = (Instant::now(), progress::bar());
@@ -49,71 +45,17 @@ pub async fn run(api: &dyn Api, args: RunArgs) -> Result<Exit, Stop> {
     }
 
     let interrupted = on_interrupt()?;
-    let mut printer = Printer::new(api, &at_start, &args.output, output, bar);
-    let print = async |until| printer.print(until).await;
-    let job = work_and_print(api, &at_start, print, &interrupted).await.map_err(resumable)?;
-    printer.finish(&job).await.map_err(resumable)?;
+    let mut reader = Reader::new(api, &at_start, args.output.order).with_deltas(args.output.stream);
+    let mut printer = Printer::new(output, bar, &at_start);
+    let job = work_and_read(api, &at_start, &mut reader, &mut printer, &interrupted).await;
+    let job = job.map_err(resumable)?;
+    printer.finish(&reader, &job).await.map_err(resumable)?;
 
     let is_interrupted = interrupted.is_cancelled() && job.ended_at.is_none();
     summarise(&at_start, &job, began.elapsed());
     batches::note_end(&job);
     advise(&job, is_interrupted, args.job.fresh);
     Ok(if is_interrupted { Exit::Interrupted } else { Exit::of(&job) })
-}
-
-/// Works on the job while `print` passes its results on. `print` may be called again, and must then
-/// continue from where it stopped.
-pub async fn work_and_print(
-    api: &dyn Api,
-    job: &JobView,
-    print: impl AsyncFnMut(Until) -> Result<JobView, Stop>,
-    interrupted: &CancellationToken,
-) -> Result<JobView, Stop> {
-    let (wind_down, wound_down) = (interrupted.child_token(), CancellationToken::new());
-    let work = async {
-        let worked = attend(api, job, &wind_down).await;
-        wound_down.cancel();
-        worked
-    };
-    let print = async {
-        let printed = tokio::select! {
-            printed = print_all(print, &wind_down, &wound_down) => printed,
-            () = async { interrupted.cancelled().await; wound_down.cancelled().await; tokio::time::sleep(LAST_RESULTS).await } => {
-                Err(Stop { exit: Exit::Interrupted, message: String::new() })
-            }
-        };
-        wind_down.cancel();
-        // Even if the output has failed, let the calls in flight finish: they are paid for.
-        Ok(printed)
-    };
-    let (given_up, printed) = tokio::try_join!(work, print)?;
-    printed.map(|job| JobView { waiting_on: given_up.or(job.waiting_on), ..job })
-}
-
-async fn print_all(
-    mut print: impl AsyncFnMut(Until) -> Result<JobView, Stop>,
-    wind_down: &CancellationToken,
-    wound_down: &CancellationToken,
-) -> Result<JobView, Stop> {
-    let job = print(Until::EndedOrPaused).await?;
-    if job.state != JobState::Paused {
-        return Ok(job);
-    }
-    wind_down.cancel();
-    wound_down.cancelled().await;
-    print(Until::CaughtUp).await
-}
-
-/// Turns an error into a pause. Once the job is stored, calls may have been made and it can be
-/// resumed.
-pub fn resumable(stop: Stop) -> Stop {
-    match stop.exit {
-        Exit::Usage => Stop {
-            exit: Exit::Paused,
-            message: format!("{}. Repeating the command resumes the job", stop.message),
-        },
-        _ => stop,
-    }
 }
 
 fn summarise(at_start: &JobView, job: &JobView, took: Duration) {

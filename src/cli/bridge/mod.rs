@@ -18,12 +18,12 @@ use self::protocol::{Command, Message, Request, to_value};
 use super::api::Api;
 use super::connect::connect;
 use super::exit::{Exit, Stop};
-use super::results::Until;
-use super::run::{resumable, work_and_print};
+use super::foreground::{resumable, work_and_read};
+use super::reader::{Reader, Until};
 use super::signals::on_interrupt;
 use crate::config::{Backend, Settings};
 use crate::domain::JobId;
-use crate::engine::{Error, JobView, Repeat};
+use crate::engine::{Error, JobView, Order, Repeat};
 
 pub async fn serve(settings: &Settings) -> Result<Exit, Stop> {
     let (request, input) = input::read(std::io::stdin().lock())
@@ -75,21 +75,32 @@ impl Bridge<'_> {
 
     async fn run(&self) -> Result<Value, Stop> {
         let at_start = self.submit().await?;
-        let mut forwarder = Forwarder::new(self.api, &self.channel, &self.request, &at_start);
-        let forward = async |until| forwarder.forward(until).await;
-        let job = work_and_print(self.api, &at_start, forward, &self.channel.stop).await;
-        self.finish(&forwarder, &job.map_err(resumable)?).await.map_err(resumable)
+        let (mut reader, mut forwarder) = (self.start_reading(&at_start), self.forwarder());
+        let stop = &self.channel.stop;
+        let job = work_and_read(self.api, &at_start, &mut reader, &mut forwarder, stop).await;
+        self.finish(&reader, &job.map_err(resumable)?).await.map_err(resumable)
     }
 
     async fn results(&self, id: JobId) -> Result<Value, Stop> {
-        let job = self.api.job(id).await.map_err(refusal)?;
-        let mut forwarder = Forwarder::new(self.api, &self.channel, &self.request, &job);
-        let job = forwarder.forward(Until::EndedOrPaused).await.map_err(failure)?;
-        self.finish(&forwarder, &job).await.map_err(failure)
+        let mut reader = self.start_reading(&self.api.job(id).await.map_err(refusal)?);
+        let job =
+            reader.read(&mut self.forwarder(), Until::EndedOrPaused).await.map_err(failure)?;
+        self.finish(&reader, &job).await.map_err(failure)
     }
 
-    async fn finish(&self, forwarder: &Forwarder<'_>, job: &JobView) -> Result<Value, Stop> {
-        forwarder.forward_summaries(job).await?;
+    fn start_reading(&self, job: &JobView) -> Reader<'_> {
+        self.channel.send(&Message::Started(job));
+        // In completion order, a job that pauses delivers every finished row, even past a gap.
+        let order = if self.request.is_stream { Order::Input } else { Order::Completion };
+        Reader::new(self.api, job, order)
+    }
+
+    fn forwarder(&self) -> Forwarder<'_> {
+        Forwarder { channel: &self.channel, request: &self.request }
+    }
+
+    async fn finish(&self, reader: &Reader<'_>, job: &JobView) -> Result<Value, Stop> {
+        reader.read_summaries(&mut self.forwarder(), job).await?;
         if self.channel.stop.is_cancelled() && job.ended_at.is_some() {
             // Some of its results were not passed on.
             return Err(stopped());
