@@ -2,7 +2,7 @@
 
 use indicatif::HumanCount;
 
-use super::terminal::{note, table};
+use super::terminal::{note, table_with_header};
 use crate::domain::Money;
 use crate::engine::{JobRequest, JobView, RemoteBatchView};
 
@@ -47,7 +47,7 @@ pub fn saved(job: &JobView) -> Option<Money> {
 }
 
 pub fn describe(batches: &[RemoteBatchView]) -> String {
-    let header = ["BATCH", "STATE", "REQUESTS", "PROVIDER", "MODEL", "CREATED"].map(String::from);
+    let header = ["BATCH", "STATE", "REQUESTS", "PROVIDER", "MODEL", "CREATED"];
     let row = |batch: &RemoteBatchView| {
         [
             batch.id.clone().unwrap_or_else(|| "-".into()),
@@ -58,5 +58,5 @@ pub fn describe(batches: &[RemoteBatchView]) -> String {
             format!("{:.0}", batch.created_at),
         ]
     };
-    table(std::iter::once(header).chain(batches.iter().map(row)))
+    table_with_header(header, batches.iter().map(row))
 }

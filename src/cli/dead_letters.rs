@@ -4,7 +4,7 @@ use clap::{Args, Subcommand};
 
 use super::api::Api;
 use super::exit::{Exit, Stop};
-use super::terminal::{Reporter, table};
+use super::terminal::{Reporter, table_with_header};
 use crate::domain::JobId;
 use crate::service::{DeadLetterAction, DeadLetterFilter, DeadLetterGroup, DeadLetterReport};
 
@@ -67,13 +67,13 @@ fn describe(report: &DeadLetterReport, done: &str) -> String {
     if report.groups.is_empty() {
         return total;
     }
-    let header = ["COUNT", "CODE", "TENANT", "AGE", "EXAMPLE"].map(String::from);
+    let header = ["COUNT", "CODE", "TENANT", "AGE", "EXAMPLE"];
     let rows = report.groups.iter().cloned().map(
         |DeadLetterGroup { code, tenant, age, count, example, .. }| {
             [count.to_string(), code, tenant.unwrap_or_default(), age, example]
         },
     );
-    format!("{}\n{total}", table(std::iter::once(header).chain(rows)))
+    format!("{}\n{total}", table_with_header(header, rows))
 }
 
 fn since(text: &str) -> Result<jiff::Timestamp, String> {

@@ -8,7 +8,7 @@ use super::batches;
 use super::exit::{Exit, Stop};
 use super::job_args::JobArgs;
 use super::progress::{commonest_error, counts, steps, usage};
-use super::terminal::{Reporter, fields, note, say, table};
+use super::terminal::{Reporter, fields, note, say, table_with_header};
 use crate::domain::{JobId, Money};
 use crate::engine::{JobFilter, JobList, JobState, JobView, Repeat, ResumeRequest};
 
@@ -79,8 +79,7 @@ pub async fn list(api: &dyn Api, args: JobsArgs, reporter: &Reporter) -> Result<
     let JobsArgs { state, user_id, limit, after } = args;
     let filter = JobFilter { state, user_id, after, limit: Some(limit), ..JobFilter::default() };
     let list = api.jobs(&filter).await?;
-    let header = ["JOB", "STATE", "DONE", "FAILED", "MODEL", "CREATED", "WAITING ON", "NAME"]
-        .map(String::from);
+    let header = ["JOB", "STATE", "DONE", "FAILED", "MODEL", "CREATED", "WAITING ON", "NAME"];
     let row = |job: &JobView| {
         [
             job.job_id.to_string(),
@@ -97,7 +96,7 @@ pub async fn list(api: &dyn Api, args: JobsArgs, reporter: &Reporter) -> Result<
             job.name.clone().unwrap_or_default(),
         ]
     };
-    reporter.report(&list, || table(std::iter::once(header).chain(list.jobs.iter().map(row))))?;
+    reporter.report(&list, || table_with_header(header, list.jobs.iter().map(row)))?;
     if let Some(next) = list.next.filter(|_| !reporter.json) {
         note(format_args!("there may be more: add --after {next}"));
     }

@@ -4,7 +4,7 @@ use clap::Subcommand;
 use serde::Serialize;
 
 use super::exit::{Exit, Stop};
-use super::terminal::{Reporter, note, say, table};
+use super::terminal::{Reporter, note, say, table_with_header};
 use crate::config::Settings;
 use crate::service::KeyView;
 
@@ -62,10 +62,8 @@ pub async fn run(
         }
         KeysCommand::List => {
             let list = KeyList { keys: services.auth.keys().await? };
-            let header = ["KEY", "TENANT", "ROLE", "CREATED", "REVOKED"].map(String::from);
-            reporter.report(&list, || {
-                table(std::iter::once(header).chain(list.keys.iter().map(row)))
-            })?;
+            let header = ["KEY", "TENANT", "ROLE", "CREATED", "REVOKED"];
+            reporter.report(&list, || table_with_header(header, list.keys.iter().map(row)))?;
         }
         KeysCommand::Revoke { key } => {
             let view = services.auth.revoke_key(&key).await?;

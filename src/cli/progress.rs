@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
 use super::flag_names::with_flags;
-use super::terminal::{harmless, table};
+use super::terminal::{table_with_header, without_controls};
 use crate::domain::Money;
 use crate::engine::{JobUsage, JobView, Progress, Step, StepView};
 
@@ -37,9 +37,9 @@ pub fn show(bar: &ProgressBar, job: &JobView) {
         (!job.steps.is_empty())
             .then(|| job.steps.iter().map(describe_step).collect::<Vec<_>>().join(", ")),
         (step == Step::Postprocess).then(|| "reducing".into()),
-        job.waiting_on
-            .as_ref()
-            .map(|reason| format!("waiting: {}", harmless(&reason.message).replace('\n', " "))),
+        job.waiting_on.as_ref().map(|reason| {
+            format!("waiting: {}", without_controls(&reason.message).replace('\n', " "))
+        }),
     ];
     let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");
     bar.set_message(with_flags(&message).into_owned());
@@ -58,7 +58,7 @@ fn describe_step(step: &StepView) -> String {
 
 /// A table of a flow's steps.
 pub fn steps(steps: &[StepView]) -> String {
-    let header = ["STEP", "DONE", "SKIPPED", "FAILED", "USAGE"].map(String::from);
+    let header = ["STEP", "DONE", "SKIPPED", "FAILED", "USAGE"];
     let count = |number: u32| HumanCount(number.into()).to_string();
     let row = |step: &StepView| {
         [
@@ -69,7 +69,7 @@ pub fn steps(steps: &[StepView]) -> String {
             usage(step.usage),
         ]
     };
-    table(std::iter::once(header).chain(steps.iter().map(row)))
+    table_with_header(header, steps.iter().map(row))
 }
 
 pub fn counts(Progress { chunks, succeeded, failed, reused, .. }: Progress) -> String {

@@ -10,7 +10,7 @@ use super::exit::{Exit, Stop};
 use super::terminal::{Reporter, fields, say};
 use crate::config::Settings;
 use crate::domain::{Money, Policy};
-use crate::service::check_tenant_name;
+use crate::service::{Services, check_tenant_name};
 
 #[derive(Subcommand)]
 pub enum TenantsCommand {
@@ -115,35 +115,46 @@ pub async fn run(
     | TenantsCommand::Show { tenant }
     | TenantsCommand::WebhookSecret { tenant }) = &command;
     check_tenant_name(tenant)?;
-    if let TenantsCommand::WebhookSecret { .. } = command {
-        let secret = services.webhooks.sender.secret_of(tenant);
-        return say(secret.map_err(|refusal| Stop::usage(refusal.to_string()))?)
-            .map(|()| Exit::Success);
-    }
-    if let TenantsCommand::Set { limits, .. } = &command {
-        let names =
-            |list: &String| list.split(',').map(|name| name.trim().to_owned()).collect::<Vec<_>>();
-        let queues = limits.queues.iter().flat_map(|queues| &queues.0).flat_map(names);
-        queues.into_iter().try_for_each(|queue| services.setup().check_queue(&queue))?;
-        for provider in limits.providers.iter().flat_map(|providers| &providers.0).flat_map(names) {
-            services.setup().upstream(&provider)?;
+    match &command {
+        TenantsCommand::Set { limits, .. } => {
+            change_limits(&services, tenant, limits).await?;
+            show(&services, tenant, reporter).await?;
         }
-        let change = |policy: &mut Policy| {
-            set(&mut policy.rates.rpm, limits.rpm.as_ref(), |rpm| rpm.get());
-            set(&mut policy.rates.tpm, limits.tpm.as_ref(), |tpm| tpm.get());
-            set(&mut policy.jobs_per_user, limits.jobs_per_user.as_ref(), |jobs| jobs.get());
-            if let Some(Limit(budget)) = limits.budget {
-                policy.budget = budget.map(|budget| budget.amount);
-                policy.is_budget_monthly = budget.is_some_and(|budget| budget.is_monthly);
-            }
-            set(&mut policy.providers, limits.providers.as_ref(), names);
-            set(&mut policy.models, limits.models.as_ref(), names);
-            set(&mut policy.queues, limits.queues.as_ref(), names);
-            set(&mut policy.tools, limits.tools.as_ref(), names);
-        };
-        services.tenants.change_policy(tenant, change).await?;
+        TenantsCommand::Show { .. } => show(&services, tenant, reporter).await?,
+        TenantsCommand::WebhookSecret { .. } => {
+            let secret = services.webhooks.sender.secret_of(tenant);
+            say(secret.map_err(|refusal| Stop::usage(refusal.to_string()))?)?;
+        }
     }
+    Ok(Exit::Success)
+}
 
+async fn change_limits(services: &Services, tenant: &str, limits: &Limits) -> Result<(), Stop> {
+    let names =
+        |list: &String| list.split(',').map(|name| name.trim().to_owned()).collect::<Vec<_>>();
+    let queues = limits.queues.iter().flat_map(|queues| &queues.0).flat_map(names);
+    queues.into_iter().try_for_each(|queue| services.setup().check_queue(&queue))?;
+    for provider in limits.providers.iter().flat_map(|providers| &providers.0).flat_map(names) {
+        services.setup().upstream(&provider)?;
+    }
+    let change = |policy: &mut Policy| {
+        set(&mut policy.rates.rpm, limits.rpm.as_ref(), |rpm| rpm.get());
+        set(&mut policy.rates.tpm, limits.tpm.as_ref(), |tpm| tpm.get());
+        set(&mut policy.jobs_per_user, limits.jobs_per_user.as_ref(), |jobs| jobs.get());
+        if let Some(Limit(budget)) = limits.budget {
+            policy.budget = budget.map(|budget| budget.amount);
+            policy.is_budget_monthly = budget.is_some_and(|budget| budget.is_monthly);
+        }
+        set(&mut policy.providers, limits.providers.as_ref(), names);
+        set(&mut policy.models, limits.models.as_ref(), names);
+        set(&mut policy.queues, limits.queues.as_ref(), names);
+        set(&mut policy.tools, limits.tools.as_ref(), names);
+    };
+    services.tenants.change_policy(tenant, change).await?;
+    Ok(())
+}
+
+async fn show(services: &Services, tenant: &str, reporter: &Reporter) -> Result<(), Stop> {
     let Policy {
         rates,
         jobs_per_user,
@@ -159,7 +170,7 @@ pub async fn run(
     let month_cost = cost - account.before_this_month().cost;
     let period = if is_budget_monthly { " a month" } else { "" };
     let text = fields([
-        ("tenant", Some(tenant.clone())),
+        ("tenant", Some(tenant.to_owned())),
         ("spent", Some(cost.to_string())),
         ("spent this month", Some(month_cost.to_string())),
         ("budget", budget.map(|budget| format!("{budget}{period}"))),
@@ -171,7 +182,7 @@ pub async fn run(
         ("queues", queues.as_ref().map(|queues| queues.join(", "))),
         ("tools", tools.as_ref().map(|tools| tools.join(", "))),
     ]);
-    let (tenant, budget_usd, cost_usd) = (tenant.clone(), budget.map(Money::usd), cost.usd());
+    let (tenant, budget_usd, cost_usd) = (tenant.to_owned(), budget.map(Money::usd), cost.usd());
     let report = TenantReport {
         tenant,
         rpm: rates.rpm,
@@ -186,6 +197,5 @@ pub async fn run(
         cost_usd,
         month_cost_usd: month_cost.usd(),
     };
-    reporter.report(&report, || text)?;
-    Ok(Exit::Success)
+    reporter.report(&report, || text)
 }

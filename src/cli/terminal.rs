@@ -12,7 +12,7 @@ use super::flag_names::with_flags;
 
 /// Replaces control characters, so that text from a model or a provider cannot control the
 /// terminal.
-pub fn harmless(text: &str) -> Cow<'_, str> {
+pub fn without_controls(text: &str) -> Cow<'_, str> {
     let is_harmful = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
     if text.contains(is_harmful) {
         text.replace("\r\n", "\n").replace(is_harmful, "\u{fffd}").into()
@@ -23,12 +23,12 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
 
 /// A line on standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn note(line: impl Display) {
-    writeln!(io::stderr(), "{}", harmless(&with_flags(&line.to_string()))).ok();
+    writeln!(io::stderr(), "{}", without_controls(&with_flags(&line.to_string()))).ok();
 }
 
 /// A line on standard output.
 pub fn say(line: impl Display) -> Result<(), Stop> {
-    writeln!(io::stdout(), "{}", harmless(&line.to_string()))
+    writeln!(io::stdout(), "{}", without_controls(&line.to_string()))
         .map_err(|error| Stop::of_output(&error))
 }
 
@@ -74,6 +74,13 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn table_with_header<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    table(std::iter::once(header.map(String::from)).chain(rows))
 }
 
 /// A table of names and values, without the names that have none.

@@ -2,6 +2,7 @@
 
 pub mod logging;
 mod providers;
+mod storage;
 mod tools;
 mod webhooks;
 mod wiring;
@@ -14,10 +15,10 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub(crate) use self::providers::ProviderSettings;
+pub(crate) use self::storage::Storage;
 use self::tools::{McpSettings, ToolSettings};
 #[cfg(feature = "aws")]
 pub(crate) use self::webhooks::WEBHOOK_SECRET_VARIABLE;
-pub(crate) use self::wiring::Storage;
 
 pub(crate) const SETTINGS_FILE: &str = "promptmill.toml";
 

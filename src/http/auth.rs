@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use axum::extract::{FromRequestParts, Path};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::Deserialize;
 
 use super::App;
 use super::error::ApiError;
-use super::extract::{Query, header, path_id};
+use super::extract::{Query, header};
 use crate::domain::{FileId, JobId};
 use crate::engine::{Error, Scope};
 use crate::records::{Grant, Right};
@@ -52,40 +52,6 @@ impl FromRequestParts<App> for Admin {
                 "this needs an admin key; an operator can make one with `promptmill keys create`",
             )
         })
-    }
-}
-
-/// The job id in the path. A malformed one gives a 404.
-pub struct JobPath(pub JobId);
-
-impl FromRequestParts<App> for JobPath {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
-        Ok(Self(path_id(parts).await.ok_or(Error::NotFound)?))
-    }
-}
-
-/// A job, and the position of one of its rows.
-pub struct RowPath(pub JobId, pub u32);
-
-impl FromRequestParts<App> for RowPath {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
-        let Path((id, index)) =
-            Path::from_request_parts(parts, app).await.map_err(|_| Error::NotFound)?;
-        Ok(Self(id, index))
-    }
-}
-
-pub struct FilePath(pub FileId);
-
-impl FromRequestParts<App> for FilePath {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
-        Ok(Self(path_id(parts).await.ok_or(Error::NoSuchUpload)?))
     }
 }
 

@@ -12,9 +12,9 @@ use tokio_util::io::ReaderStream;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::auth::{Credential, JobPath};
+use super::auth::Credential;
 use super::error::ApiError;
-use super::extract::Query;
+use super::extract::{JobPath, Query};
 use super::{App, Routes};
 use crate::engine::{Cursor, Error, JobView, Order, ResultPage, Scope};
 use crate::export::{Csv, Encoder, JsonLines, Out, Table, Xlsx};

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::auth::{Credential, JobPath};
+use super::auth::Credential;
 use super::error::ApiError;
-use super::extract::{Query, header};
+use super::extract::{JobPath, Query, header};
 use super::{App, Routes};
 use crate::domain::JobId;
 use crate::engine::{Cursor, Delta, JobView, Order, ResultView, Update};
@@ -84,19 +84,14 @@ async fn follow(
     start: Start,
 ) -> Result<BoxStream<'static, Event>, ApiError> {
     let cursor = Cursor::resuming(start.order, start.after.as_deref())?;
+    let (results, scope) = (&app.services.engine.results, credential.to_read(id)?);
     let updates = match start.deltas {
-        true => {
-            app.services
-                .engine
-                .results
-                .follow_with_deltas(credential.to_read(id)?, id, cursor)
-                .await?
-        }
-        false => app.services.engine.results.follow(credential.to_read(id)?, id, cursor).await?,
+        true => results.follow_with_deltas(scope, id, cursor).await?,
+        false => results.follow(scope, id, cursor).await?,
     };
     let cut_short = async move {
         tokio::select! {
-            () = app.hold_is_over() => {}
+            () = app.hold_time_ends() => {}
             () = credential.until_invalid(&app.services) => {}
         }
     };

@@ -11,6 +11,10 @@ use serde_json::{Map, Value};
 use super::App;
 use super::body::Body;
 use super::error::ApiError;
+use crate::domain::{FileId, JobId};
+use crate::engine::{Error, Repeat};
+
+const IDEMPOTENCY_KEY_BYTES_MAX: usize = 256;
 
 /// A parameter with no value, as a form sends for an empty field, counts as absent.
 pub struct Query<T>(pub T);
@@ -63,6 +67,40 @@ pub fn typed<T: DeserializeOwned>(fields: Map<String, Value>) -> Result<T, ApiEr
         .map_err(|error| ApiError::invalid(error.to_string()))
 }
 
+/// The job id in the path. A malformed one gives a 404.
+pub struct JobPath(pub JobId);
+
+impl FromRequestParts<App> for JobPath {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
+        Ok(Self(path_id(parts).await.ok_or(Error::NotFound)?))
+    }
+}
+
+/// A job, and the position of one of its rows.
+pub struct RowPath(pub JobId, pub u32);
+
+impl FromRequestParts<App> for RowPath {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
+        let Path((id, index)) =
+            Path::from_request_parts(parts, app).await.map_err(|_| Error::NotFound)?;
+        Ok(Self(id, index))
+    }
+}
+
+pub struct FilePath(pub FileId);
+
+impl FromRequestParts<App> for FilePath {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
+        Ok(Self(path_id(parts).await.ok_or(Error::NoSuchUpload)?))
+    }
+}
+
 /// `None` if the path's one parameter is not a `T`.
 pub async fn path_id<T: FromStr>(parts: &mut Parts) -> Option<T> {
     Path::<String>::from_request_parts(parts, &()).await.ok()?.parse().ok()
@@ -71,4 +109,17 @@ pub async fn path_id<T: FromStr>(parts: &mut Parts) -> Option<T> {
 pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, ApiError> {
     let text = headers.get(name).map(|value| std::str::from_utf8(value.as_bytes()));
     text.transpose().map_err(|_| ApiError::invalid(format!("the header {name} is not UTF-8")))
+}
+
+/// How a repeat of this request is recognised: by its `Idempotency-Key`, if it has one.
+pub fn repeat(headers: &HeaderMap) -> Result<Repeat, ApiError> {
+    match header(headers, "idempotency-key")? {
+        None => Ok(Repeat::WhileUnfinished),
+        Some(key) if (1..=IDEMPOTENCY_KEY_BYTES_MAX).contains(&key.len()) => {
+            Ok(Repeat::Key(key.to_owned()))
+        }
+        Some(_) => Err(ApiError::invalid(format!(
+            "give an Idempotency-Key of 1 to {IDEMPOTENCY_KEY_BYTES_MAX} bytes"
+        ))),
+    }
 }

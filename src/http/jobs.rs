@@ -8,9 +8,9 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::auth::{Credential, JobPath, RowPath};
+use super::auth::Credential;
 use super::error::{ApiError, Reply};
-use super::extract::{Fields, Query};
+use super::extract::{Fields, JobPath, Query, RowPath};
 use super::{App, Routes};
 use crate::engine::{
     Cursor, JobFilter, JobList, JobSettings, JobView, Order, ResultFilter, ResultPage,
@@ -75,7 +75,7 @@ async fn status(
             })?;
         tokio::select! {
             job = app.services.engine.jobs.wait(scope, id, timeout) => return Ok(Json(job?)),
-            () = app.hold_is_over() => {}
+            () = app.hold_time_ends() => {}
             () = credential.until_invalid(&app.services) => {}
         }
     }
@@ -201,13 +201,13 @@ async fn token(
 /// Stop a job for good, and keep the answers that it has
 #[utoipa::path(post, path = "/jobs/{id}/cancel", responses((status = 200, body = JobView)))]
 async fn cancel(State(app): State<App>, caller: Caller, JobPath(id): JobPath) -> Reply<JobView> {
-    steered("cancel", &caller, app.services.engine.jobs.cancel(caller.scope(), id).await?)
+    log_action("cancel", &caller, app.services.engine.jobs.cancel(caller.scope(), id).await?)
 }
 
 /// Start no more of a job's calls
 #[utoipa::path(post, path = "/jobs/{id}/pause", responses((status = 200, body = JobView)))]
 async fn pause(State(app): State<App>, caller: Caller, JobPath(id): JobPath) -> Reply<JobView> {
-    steered("pause", &caller, app.services.engine.jobs.pause(caller.scope(), id).await?)
+    log_action("pause", &caller, app.services.engine.jobs.pause(caller.scope(), id).await?)
 }
 
 /// Go on with a paused job
@@ -223,7 +223,11 @@ async fn resume(
     JobPath(id): JobPath,
     Fields(request): Fields<ResumeRequest>,
 ) -> Reply<JobView> {
-    steered("resume", &caller, app.services.engine.jobs.resume(caller.scope(), id, &request).await?)
+    log_action(
+        "resume",
+        &caller,
+        app.services.engine.jobs.resume(caller.scope(), id, &request).await?,
+    )
 }
 
 /// Run a job's failed chunks again
@@ -239,16 +243,20 @@ async fn retry(
     JobPath(id): JobPath,
     Fields(request): Fields<RetryRequest>,
 ) -> Reply<JobView> {
-    steered("retry", &caller, app.services.engine.jobs.retry(caller.scope(), id, &request).await?)
+    log_action(
+        "retry",
+        &caller,
+        app.services.engine.jobs.retry(caller.scope(), id, &request).await?,
+    )
 }
 
 /// Remove a job with its input and its answers
 #[utoipa::path(delete, path = "/jobs/{id}", responses((status = 200, body = JobView)))]
 async fn delete(State(app): State<App>, caller: Caller, JobPath(id): JobPath) -> Reply<JobView> {
-    steered("delete", &caller, app.services.engine.jobs.delete(caller.scope(), id).await?)
+    log_action("delete", &caller, app.services.engine.jobs.delete(caller.scope(), id).await?)
 }
 
-fn steered(action: &str, caller: &Caller, job: JobView) -> Reply<JobView> {
+fn log_action(action: &str, caller: &Caller, job: JobView) -> Reply<JobView> {
     let key_id = caller.key.map(tracing::field::display);
     tracing::info!(job_id = %job.job_id, action, key_id, "job steered");
     Ok(Json(job))

@@ -56,7 +56,7 @@ pub struct Options {
     pub stopping: CancellationToken,
 }
 
-struct Service {
+struct AppState {
     services: Arc<Services>,
     options: Options,
     body_memory: FairLimit,
@@ -64,24 +64,24 @@ struct Service {
     upload_readers: FairLimit,
 }
 
-type App = Arc<Service>;
+type App = Arc<AppState>;
 type Routes = OpenApiRouter<App>;
 
-impl Service {
+impl AppState {
     fn new(services: Arc<Services>, options: Options) -> App {
         let upload_readers = FairLimit::new(UPLOAD_READERS, UPLOAD_READERS_PER_TENANT);
         Arc::new(Self { services, options, body_memory: body::memory_limit(), upload_readers })
     }
 
     /// Completes when a request that is being held open has to be answered.
-    async fn hold_is_over(&self) {
+    async fn hold_time_ends(&self) {
         let limit = tokio::time::sleep(self.options.hold_time_max.unwrap_or(Duration::MAX));
         self.options.stopping.run_until_cancelled(limit).await;
     }
 }
 
 pub fn router(services: Arc<Services>, options: Options) -> Router {
-    let app = Service::new(services, options);
+    let app = AppState::new(services, options);
     let Options { is_loopback, cors_origins, path_prefix, .. } = &app.options;
     let routes = submit::routes()
         .merge(runs::routes())
@@ -109,12 +109,12 @@ pub fn router(services: Arc<Services>, options: Options) -> Router {
         router = router.layer(cors);
     }
     if *is_loopback {
-        router = router.layer(from_fn_with_state(app.clone(), origins::refuse_foreigners));
+        router = router.layer(from_fn_with_state(app.clone(), origins::refuse_other_sites));
     }
     router.with_state(app)
 }
 
 /// Only `/metrics`, for a worker.
 pub(crate) fn metrics_router(services: Arc<Services>, options: Options) -> Router {
-    Router::from(operations::metrics_route()).with_state(Service::new(services, options))
+    Router::from(operations::metrics_route()).with_state(AppState::new(services, options))
 }

@@ -1,16 +1,13 @@
-//! `/openapi.json` and `/healthz`.
+//! `/openapi.json`.
 
-use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
-use serde::Serialize;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder, Server};
 use utoipa::{OpenApi, PartialSchema, ToSchema};
-use utoipa_axum::routes;
 
-use super::error::{ErrorBody, Reply};
+use super::error::ErrorBody;
 use super::{App, Routes};
 use crate::engine::{JobState, Order};
 
@@ -20,7 +17,7 @@ struct Document;
 
 /// Serves `routes` together with their description.
 pub fn publish(routes: Routes, path_prefix: Option<&str>) -> Router<App> {
-    let all = Routes::with_openapi(Document::openapi()).merge(routes).routes(routes!(health));
+    let all = Routes::with_openapi(Document::openapi()).merge(routes);
     let (router, mut document) = all.split_for_parts();
     document.servers = path_prefix.map(|prefix| vec![Server::new(prefix)]);
     let components = document.components.get_or_insert_default();
@@ -63,16 +60,4 @@ fn add_common_parts(path: &str, operation: &mut Operation) {
             .schema(Some(String::schema()));
         operation.parameters.get_or_insert_default().insert(0, id.build().into());
     }
-}
-
-#[derive(Serialize, ToSchema)]
-struct Health {
-    status: &'static str,
-}
-
-/// Check that the server can read its storage
-#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = Health)))]
-async fn health(State(app): State<App>) -> Reply<Health> {
-    app.services.monitor.check_health().await?;
-    Ok(Json(Health { status: "ok" }))
 }

@@ -1,4 +1,4 @@
-//! Metrics and overviews, for the dashboard and for Prometheus.
+//! Health, metrics and overviews, for load balancers, Prometheus and the dashboard.
 
 use axum::Json;
 use axum::extract::State;
@@ -7,8 +7,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::auth::{Admin, Credential, JobPath};
+use super::auth::{Admin, Credential};
 use super::error::{ApiError, Reply};
+use super::extract::JobPath;
 use super::{App, Routes};
 use crate::domain::ChunkMap;
 use crate::engine::{Activity, Scope};
@@ -16,6 +17,7 @@ use crate::service::{Caller, Overview};
 
 pub fn routes() -> Routes {
     metrics_route()
+        .routes(routes!(health))
         .routes(routes!(overview))
         .routes(routes!(activity))
         .routes(routes!(me))
@@ -24,6 +26,18 @@ pub fn routes() -> Routes {
 
 pub fn metrics_route() -> Routes {
     Routes::new().routes(routes!(metrics))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    status: &'static str,
+}
+
+/// Check that the server can read its storage
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = Health)))]
+async fn health(State(app): State<App>) -> Reply<Health> {
+    app.services.monitor.check_health().await?;
+    Ok(Json(Health { status: "ok" }))
 }
 
 /// Get this process's figures in Prometheus's text format

@@ -75,7 +75,7 @@ fn is_this_machine(host: &str) -> bool {
 }
 
 /// Guards a server without keys. Otherwise any web page that the user opens could submit jobs.
-pub async fn refuse_foreigners(
+pub async fn refuse_other_sites(
     State(app): State<App>,
     request: Request,
     next: Next,

@@ -67,7 +67,7 @@ async fn run(
     caller: Caller,
     Fields(request): Fields<RunRequest>,
 ) -> Reply<Submitted> {
-    let _turn = app.upload_readers.acquire(&caller.tenant, 1).await;
+    let _permit = app.upload_readers.acquire(&caller.tenant, 1).await;
     let (checked, input) = request.read(&app.services, &caller).await?;
     Ok(Json(app.services.engine.submitter.submit_to_workers(&checked, input).await?))
 }
@@ -84,7 +84,7 @@ async fn forecast(
     caller: Caller,
     Fields(request): Fields<RunRequest>,
 ) -> Reply<Forecast> {
-    let _turn = app.upload_readers.acquire(&caller.tenant, 1).await;
+    let _permit = app.upload_readers.acquire(&caller.tenant, 1).await;
     let (checked, input) = request.read(&app.services, &caller).await?;
     Ok(Json(app.services.engine.submitter.forecast(&checked, input).await?))
 }

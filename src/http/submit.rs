@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 
 use super::body::Body;
 use super::error::{ApiError, Reply};
-use super::extract::{header, object, typed};
+use super::extract::{object, repeat, typed};
 use super::{App, Routes};
 use crate::domain::{FileId, JobId};
 use crate::engine::{Forecast, JobRequest, Repeat, Submitted, steps_from_toml};
@@ -24,7 +24,6 @@ use crate::service::Caller;
 
 /// Up to here, splitting a body takes less time than handing it to another thread.
 const SMALL_BODY_BYTES: usize = 16 * 1024;
-const IDEMPOTENCY_KEY_BYTES_MAX: usize = 256;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(submit)).routes(routes!(forecast))
@@ -191,16 +190,4 @@ async fn forecast(State(app): State<App>, caller: Caller, Body(body): Body) -> R
 fn accepted(submitted: &Submitted) -> (StatusCode, Json<Accepted>) {
     let status = if submitted.is_new { StatusCode::ACCEPTED } else { StatusCode::OK };
     (status, Json(Accepted { job_id: submitted.job.job_id }))
-}
-
-pub fn repeat(headers: &HeaderMap) -> Result<Repeat, ApiError> {
-    match header(headers, "idempotency-key")? {
-        None => Ok(Repeat::WhileUnfinished),
-        Some(key) if (1..=IDEMPOTENCY_KEY_BYTES_MAX).contains(&key.len()) => {
-            Ok(Repeat::Key(key.to_owned()))
-        }
-        Some(_) => Err(ApiError::invalid(format!(
-            "give an Idempotency-Key of 1 to {IDEMPOTENCY_KEY_BYTES_MAX} bytes"
-        ))),
-    }
 }

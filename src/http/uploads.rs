@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::auth::{Credential, FilePath};
+use super::auth::Credential;
 use super::body::declared_size;
 use super::error::{ApiError, Reply};
-use super::extract::{Fields, Query, header};
+use super::extract::{Fields, FilePath, Query, header};
 use super::{App, Routes};
 use crate::domain::FileId;
 use crate::engine::{Error, UploadPreview};

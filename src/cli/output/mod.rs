@@ -16,7 +16,7 @@ use self::destination::Destination;
 use self::text::Text;
 use super::exit::Stop;
 use super::job_args::JobArgs;
-use super::terminal::harmless;
+use super::terminal::without_controls;
 use crate::engine::{Delta, JobView, Order, ResultView};
 use crate::export::{Csv, Encoder, JsonLines, Table, Xlsx};
 use crate::service::BatchResult;
@@ -95,7 +95,7 @@ impl Output {
         let goes_row_by_row = args.output.is_none() && job.is_some_and(JobArgs::has_fixed_columns);
         let csv = |separator| {
             let csv = Csv::new(separator);
-            let csv = if is_terminal { csv.for_terminal(harmless) } else { csv };
+            let csv = if is_terminal { csv.for_terminal(without_controls) } else { csv };
             if goes_row_by_row { Ok(Table::row_by_row(csv)) } else { Table::new(csv) }
         };
         let unwritable = |error| Stop::of_output(&error);

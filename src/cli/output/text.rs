@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::cli::flag_names::with_flags;
-use crate::cli::terminal::harmless;
+use crate::cli::terminal::without_controls;
 use crate::engine::{Delta, ResultStatus, ResultView};
 use crate::export::{Encoder, Out};
 
@@ -28,7 +28,7 @@ impl Text {
     }
 
     fn show(&mut self, text: &str, out: &mut Out) -> io::Result<()> {
-        let text = if self.is_terminal { harmless(text) } else { text.into() };
+        let text = if self.is_terminal { without_controls(text) } else { text.into() };
         self.is_mid_line = text.chars().last().map_or(self.is_mid_line, |last| last != '\n');
         out.write_all(text.as_bytes())
     }

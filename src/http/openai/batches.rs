@@ -9,8 +9,7 @@ use super::Id;
 use super::page::{Page, Paging};
 use crate::engine::Repeat;
 use crate::http::error::Reply;
-use crate::http::extract::{Fields, Query, header};
-use crate::http::submit::repeat;
+use crate::http::extract::{Fields, Query, header, repeat};
 use crate::http::{App, Routes};
 use crate::service::{BatchId, BatchView, Caller, NewBatch};
 

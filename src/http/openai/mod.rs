@@ -2,7 +2,7 @@
 
 mod batches;
 mod files;
-mod itself;
+mod own_address;
 mod page;
 
 use std::str::FromStr;
@@ -16,7 +16,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use serde_json::json;
 
-pub use self::itself::refuse_itself_as_provider;
+pub use self::own_address::refuse_itself_as_provider;
 use super::error::ApiError;
 use super::extract::path_id;
 use super::{App, Routes};
@@ -48,10 +48,11 @@ async fn in_openai_shape(response: Response) -> Response {
         return response;
     };
     let (parts, _) = response.into_parts();
-    let may_pass = parts.status.is_server_error() || parts.status == StatusCode::TOO_MANY_REQUESTS;
+    let should_retry =
+        parts.status.is_server_error() || parts.status == StatusCode::TOO_MANY_REQUESTS;
     let kind =
         if parts.status.is_server_error() { "server_error" } else { "invalid_request_error" };
     let error = json!({"error": {"message": message, "type": kind, "param": null, "code": code}});
     // Otherwise the SDKs send a request that got a 409 twice more.
-    (parts, [("x-should-retry", may_pass.to_string())], Json(error)).into_response()
+    (parts, [("x-should-retry", should_retry.to_string())], Json(error)).into_response()
 }

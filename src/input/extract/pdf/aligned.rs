@@ -30,7 +30,7 @@ pub fn table(lines: &[Line], rules: &Rules) -> Option<(String, usize)> {
         }
         // An underlined word is no rule: a rule also crosses the gap between two columns.
         let is_ruled_off = |above: &Line| {
-            rules.divides_down(
+            rules.has_horizontal(
                 line[0].baseline + line[0].size / 2.0,
                 above[0].baseline,
                 dividers[0],
@@ -50,7 +50,7 @@ fn extent(lines: &[Line]) -> usize {
         return 0;
     }
     // The latest line with the most cells stands for the columns.
-    let (mut model, mut end, mut row_distance) = (&lines[0], 1, 0.0_f32);
+    let (mut full_row, mut end, mut row_distance) = (&lines[0], 1, 0.0_f32);
     // Since the last row: the lines that run across columns or stand apart, and those that are
     // alone in the first column.
     let (mut titles, mut labels) = (0, 0);
@@ -64,19 +64,19 @@ fn extent(lines: &[Line]) -> usize {
         }
         if line.len() > 1 {
             let last = &line[line.len() - 1];
-            let is_under_model = model.iter().chain(last_row).any(|cell| lines_up(cell, last));
+            let is_under_a_cell = full_row.iter().chain(last_row).any(|cell| lines_up(cell, last));
             let may_be_new_table = is_far || titles > 0 || labels > 1;
             let next_row = lines.get(index + 1).filter(|next| next.len() > 1);
-            let fit = fits(line, model) && next_row.is_none_or(|next| fits(next, model));
-            if may_be_new_table && !(fit && is_under_model) {
+            let fit = fits(line, full_row) && next_row.is_none_or(|next| fits(next, full_row));
+            if may_be_new_table && !(fit && is_under_a_cell) {
                 break;
             }
-            model = if line.len() >= model.len() { line } else { model };
+            full_row = if line.len() >= full_row.len() { line } else { full_row };
             (end, row_distance, titles, labels) = (index + 1, row_distance.max(distance), 0, 0);
-        } else if is_far || !fits(line, model) {
+        } else if is_far || !fits(line, full_row) {
             titles += 1;
         } else {
-            let is_in_later_column = first.left > model[0].right;
+            let is_in_later_column = first.left > full_row[0].right;
             let is_drawn_amid_row = last_row.iter().any(|cell| cell.order > first.order);
             let runs_on = first.starts_in_lower_case() || distance < 0.85 * row_distance;
             // After the last full row, only the rest of its cells belongs to the table.
@@ -106,9 +106,9 @@ fn overlapping(fragment: &Fragment, line: &Line) -> usize {
 }
 
 /// Whether no text of either line runs across two of the other's.
-fn fits(line: &Line, model: &Line) -> bool {
-    line.iter().all(|f| overlapping(f, model) <= 1)
-        && model.iter().all(|f| overlapping(f, line) <= 1)
+fn fits(line: &Line, full_row: &Line) -> bool {
+    line.iter().all(|f| overlapping(f, full_row) <= 1)
+        && full_row.iter().all(|f| overlapping(f, line) <= 1)
 }
 
 /// The `x` of each division between columns, from left to right.

@@ -108,7 +108,7 @@ fn columns_in(lines: &[Halves], gutter: f32, rules: &Rules) -> Vec<Range<usize>>
             5 * drawn_parts >= 4 * part.iter().filter(|line| line.has_both()).count();
         let rules_across = part
             .windows(2)
-            .filter(|pair| rules.divides_down(pair[1].baseline, pair[0].baseline, gutter));
+            .filter(|pair| rules.has_horizontal(pair[1].baseline, pair[0].baseline, gutter));
         if part.len() >= 5
             && is_drawn_by_line
             && sides(&range).are_running_text()

@@ -3,7 +3,7 @@
 //! The `unpdf` crate parses the file, decodes its fonts and places each run of text. Its own page
 //! layout deletes numbers near the margins and mixes up columns, so that part is done here.
 //!
-//! A page goes through [`paint`] (what is drawn), [`spans`] (the text that shows), [`fragment`]
+//! A page goes through [`paint`] (what is drawn), [`spans`] (the text that shows), [`join`]
 //! (words that belong together), [`ruled`] (tables with a grid), [`columns`] (reading order) and
 //! [`blocks`] (paragraphs, and tables without a grid).
 
@@ -13,6 +13,7 @@ mod blocks;
 mod columns;
 mod fragment;
 mod geometry;
+mod join;
 mod paint;
 mod placement;
 mod rows;
@@ -104,7 +105,7 @@ fn read_page(backend: &RawBackend, id: PageId, overlay: Overlay) -> Result<Page,
     let Shown { spans, segments, is_unreadable, lost_text, has_picture } =
         spans::shown(backend, id, &overlay)?;
     let rules = Rules::new(segments);
-    let (fragments, asides) = fragment::join(spans, &rules);
+    let (fragments, asides) = join::into_fragments(spans, &rules);
     let regions = columns::in_reading_order(ruled::gather_tables(fragments, &rules), &rules);
     let blocks = regions.into_iter().flat_map(|lines| blocks::write(lines, &rules));
     Ok(Page { paragraphs: blocks.chain(asides).collect(), is_unreadable, lost_text, has_picture })

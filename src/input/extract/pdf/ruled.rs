@@ -122,14 +122,14 @@ impl Grid {
         let (x, y) = (self.xs[column], self.ys[row].midpoint(self.ys[row + 1]));
         column > 0
             && !(row == 0 && self.has_unruled_headings)
-            && !rules.divides_across(x - TOLERANCE, x + 2.0 * TOLERANCE, y)
+            && !rules.has_vertical(x - TOLERANCE, x + 2.0 * TOLERANCE, y)
     }
 
     /// Whether no line parts this cell from the one above it.
     fn joins_above(&self, row: usize, column: usize, rules: &Rules) -> bool {
         let (x, y) = (self.xs[column].midpoint(self.xs[column + 1]), self.ys[row]);
         row > usize::from(self.has_unruled_headings)
-            && !rules.divides_down(y - TOLERANCE, y + 2.0 * TOLERANCE, x)
+            && !rules.has_horizontal(y - TOLERANCE, y + 2.0 * TOLERANCE, x)
     }
 
     /// The table's rows, or `None` if the lines are a frame or a chart, or rule only some columns.

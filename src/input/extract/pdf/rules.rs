@@ -50,12 +50,12 @@ impl Rules {
     }
 
     /// Whether a vertical line passes between `left` and `right` at the height `y`.
-    pub fn divides_across(&self, left: f32, right: f32, y: f32) -> bool {
+    pub fn has_vertical(&self, left: f32, right: f32, y: f32) -> bool {
         between(&self.vertical, left, right).any(|rule| (rule.start..=rule.end).contains(&y))
     }
 
     /// Whether a horizontal line passes between `bottom` and `top` at `x`.
-    pub fn divides_down(&self, bottom: f32, top: f32, x: f32) -> bool {
+    pub fn has_horizontal(&self, bottom: f32, top: f32, x: f32) -> bool {
         between(&self.horizontal, bottom, top).any(|rule| (rule.start..=rule.end).contains(&x))
     }
 }

@@ -7,7 +7,6 @@ use unpdf::parser::TextSpan;
 use unpdf::parser::backend::{PageId, PdfBackend, RawBackend};
 
 use super::annotations::Overlay;
-use super::fragment::{Span, SpanKind};
 use super::geometry::{Matrix, Rect};
 use super::paint::{self, Area, AreaKind, Ink, Painting, Run, WHITE};
 use super::placement::{OnePage, Placed};
@@ -30,6 +29,39 @@ const OUTLINES_MIN: usize = 50;
 const SPECK_SIZE: f32 = 1.1;
 /// The size assumed for what was typed into a form.
 const TYPED_SIZE: f32 = 10.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum SpanKind {
+    Typeset,
+    /// Text from OCR, whose sizes and baselines are too rough to show superscripts.
+    Recognised,
+    /// Placed on its own, as a form's value is. It never continues a word.
+    Floating,
+    /// Outside the flow of the page, as a watermark is.
+    Aside,
+}
+
+pub struct Span {
+    pub text: String,
+    pub left: f32,
+    pub right: f32,
+    pub baseline: f32,
+    pub size: f32,
+    pub is_struck: bool,
+    pub kind: SpanKind,
+}
+
+impl Span {
+    /// The box around its lower-case letters.
+    pub fn rect(&self) -> Rect {
+        Rect {
+            left: self.left,
+            bottom: self.baseline,
+            right: self.right,
+            top: self.baseline + self.size / 2.0,
+        }
+    }
+}
 
 pub struct Shown {
     /// In the order drawn.
@@ -70,7 +102,9 @@ pub fn shown(backend: &RawBackend, id: PageId, overlay: &Overlay) -> Result<Show
             spans.push(span);
         }
     }
-    spans.extend(overlay.texts.iter().map(|(rect, text)| typed(rect.transformed(turn), text)));
+    spans.extend(
+        overlay.texts.iter().map(|(rect, text)| floating_span(rect.transformed(turn), text)),
+    );
 
     let page = Rect::from(backend.crop_box(id)).transformed(turn);
     let margin = MARGIN * page.height();
@@ -91,7 +125,7 @@ pub fn shown(backend: &RawBackend, id: PageId, overlay: &Overlay) -> Result<Show
     let unread: Vec<_> = pictures()
         .filter(|picture| !is_unreadable && picture.rect.area() > LARGE_PICTURE * page.area())
         .filter(|picture| !is_recognised && letters_on(picture.rect) < BACKDROP_LETTERS_MIN)
-        .map(|picture| typed(picture.rect, &notation::picture("")))
+        .map(|picture| floating_span(picture.rect, &notation::picture("")))
         .collect();
     let has_picture = !unread.is_empty();
     spans.extend(unread.into_iter().map(|mark| Span { kind: SpanKind::Aside, ..mark }));
@@ -113,7 +147,7 @@ fn upright_turn(placed: &Placed) -> Matrix {
 
 /// Whether a line strikes out part of a span, or a box hides part of it.
 fn is_partly_marked(span: &TextSpan, run: usize, painting: &Painting) -> bool {
-    let (run, rect) = (&painting.runs[run], ink(span));
+    let (run, rect) = (&painting.runs[run], letter_box(span));
     let strikes = |segment: &Segment| {
         let height = (segment.position - span.y) / span.font_size;
         segment.is_horizontal
@@ -161,7 +195,7 @@ fn is_visible(span: &Span, run: &Run, painting: &Painting) -> bool {
 }
 
 /// The box around a span's lower-case letters, without the spaces at its end.
-fn ink(span: &TextSpan) -> Rect {
+fn letter_box(span: &TextSpan) -> Rect {
     let (size, text) = (span.font_size.abs(), span.text.trim_end());
     let spaces = (span.text.len() - text.len()) as f32 * size / 4.0;
     let estimate = text.chars().count() as f32 * size / 2.0;
@@ -180,7 +214,7 @@ fn convert(span: TextSpan, run: &Run) -> Span {
         Ink::Invisible => SpanKind::Recognised,
         _ => SpanKind::Typeset,
     };
-    let Rect { left, right, .. } = ink(&span);
+    let Rect { left, right, .. } = letter_box(&span);
     let (baseline, size, is_struck) = (span.y, span.font_size.abs(), span.is_struck);
     Span { text: span.text, left, right, baseline, size, is_struck, kind }
 }
@@ -193,8 +227,9 @@ fn symbols_of(text: &str, run: &Run, backend: &RawBackend) -> String {
     text.chars().map(|c| if symbols::is_private_code(c) { shown(c) } else { c }).collect()
 }
 
-/// A form's value, on the first line of its box.
-fn typed(rect: Rect, text: &str) -> Span {
+/// Text that is not part of the page's content, such as a form's value, on the first line of
+/// `rect`.
+fn floating_span(rect: Rect, text: &str) -> Span {
     let text = grid::join_lines(text.split(['\r', '\n']));
     let width = (text.chars().count() as f32 * TYPED_SIZE / 2.0).min(rect.width());
     let middle = rect.top - rect.height().min(2.4 * TYPED_SIZE) / 2.0;
