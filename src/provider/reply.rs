@@ -73,8 +73,8 @@ pub struct PassthroughReply {
 
 impl PassthroughReply {
     pub(super) fn unsupported(route: Route) -> Self {
-        let path = route.segments().join("/");
-        let message = format!("this provider has no /v1/{path}; use one of kind openai or ollama");
+        let path = route.path();
+        let message = format!("this provider has no {path}; use one of kind openai or ollama");
         let failure = Failure::new(code::BAD_REQUEST, message);
         Outcome::Permanent { failure, text: None, usage: None }.into()
     }

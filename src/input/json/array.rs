@@ -5,6 +5,7 @@ use std::io::BufRead;
 use serde::de::IgnoredAny;
 
 use super::check::check_row;
+use super::one_line;
 use crate::input::error::{Fault, Problem};
 use crate::input::limits::ROW_BYTES_MAX;
 use crate::input::source::{Row, RowReader};
@@ -65,9 +66,7 @@ impl Array {
                 }
                 _ => {
                     let element = &ahead[..values.byte_offset()];
-                    // No JSON string holds a raw line break, so this touches only the layout.
-                    let lines = element.split(['\r', '\n']);
-                    let json: String = lines.map(|line| line.trim_matches(JSON_SPACE)).collect();
+                    let json = one_line(element);
                     check_row(&json).map_err(|problem| problem.at(line))?;
                     self.line += line_breaks(element.as_bytes());
                     let bytes = element.len();

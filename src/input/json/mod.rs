@@ -23,13 +23,13 @@ pub use shape::is_batch_request;
 use shape::{Shape, shape};
 
 pub fn lines(warnings: &FileWarnings, text: Text) -> Result<impl RowReader + use<>, Fault> {
-    Checked::new(warnings, Lines::new(non_finite::replace(text)?))
+    Peeked::new(warnings, Lines::new(non_finite::replace(text)?))
 }
 
 pub fn array(warnings: &FileWarnings, mut text: Text) -> Result<impl RowReader + use<>, Fault> {
     let is_array = text.peek(1)?.trim_start().starts_with('[');
     let rows = Array::new(non_finite::replace(text)?);
-    if is_array { Ok(Checked { ahead: Vec::new(), rows }) } else { Checked::new(warnings, rows) }
+    if is_array { Ok(Peeked { ahead: Vec::new(), rows }) } else { Peeked::new(warnings, rows) }
 }
 
 /// Whether the line would be accepted as JSON.
@@ -44,14 +44,15 @@ pub fn one_line(json: &str) -> String {
     json.split(['\r', '\n']).map(str::trim_ascii).collect()
 }
 
-/// Rows of which it is known that they are not one object that holds a whole table.
-struct Checked<R> {
+/// A reader whose first rows were read early, to check that the file is not a whole table in one
+/// object.
+struct Peeked<R> {
     /// Rows that have been read already, the next one last.
     ahead: Vec<Row>,
     rows: R,
 }
 
-impl<R: RowReader> Checked<R> {
+impl<R: RowReader> Peeked<R> {
     fn new(warnings: &FileWarnings, mut rows: R) -> Result<Self, Fault> {
         let Some(first) = rows.next_row()? else { return Ok(Self { ahead: Vec::new(), rows }) };
         let shape = shape(&first.json);
@@ -68,7 +69,7 @@ impl<R: RowReader> Checked<R> {
     }
 }
 
-impl<R: RowReader> RowReader for Checked<R> {
+impl<R: RowReader> RowReader for Peeked<R> {
     fn next_row(&mut self) -> Result<Option<Row>, Fault> {
         self.ahead.pop().map_or_else(|| self.rows.next_row(), |row| Ok(Some(row)))
     }

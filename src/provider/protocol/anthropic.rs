@@ -5,7 +5,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::common::{MAX_TOKENS_DEFAULT, check, enforced_schema, params_and_cap, parse, section};
+use super::common::{
+    MAX_TOKENS_DEFAULT, check, enforced_schema, flat_body_and_cap, parse, section,
+};
 use super::framing::ServerSentEvents;
 use super::interface::Protocol;
 use super::usage::SplitUsage;
@@ -47,9 +49,7 @@ impl Protocol for Anthropic {
     }
 
     fn body(&self, request: &Request<'_>, workarounds: Workarounds) -> Value {
-        let (params, cap) = params_and_cap(request);
-        let mut body = Value::Object(params);
-        body["model"] = request.model.into();
+        let (mut body, cap) = flat_body_and_cap(request);
         body["max_tokens"] = cap.unwrap_or(MAX_TOKENS_DEFAULT.into());
         let prompt = json!({"role": "user", "content": request.prompt});
         body["messages"] =

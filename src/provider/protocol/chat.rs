@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::chat_tools::{self, CallFragment};
-use super::common::{chat_messages, check, params_and_cap, parse};
+use super::common::{chat_messages, check, flat_body_and_cap, parse};
 use super::framing::ServerSentEvents;
 use super::interface::Protocol;
 use super::usage::OpenAiUsage;
@@ -55,9 +55,7 @@ impl Protocol for ChatCompletions {
     }
 
     fn body(&self, request: &Request<'_>, workarounds: Workarounds) -> Value {
-        let (params, cap) = params_and_cap(request);
-        let mut body = Value::Object(params);
-        body["model"] = request.model.into();
+        let (mut body, cap) = flat_body_and_cap(request);
         let turns = request.turns.iter().flat_map(chat_tools::messages);
         body["messages"] = chat_messages(request).chain(turns).collect();
         tools::declare(&mut body, request.tools, tools::function);

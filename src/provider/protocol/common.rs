@@ -24,6 +24,14 @@ pub fn params_and_cap(request: &Request<'_>) -> (Map<String, Value>, Option<Valu
     (params, request.max_tokens.map(Value::from).or(given.into_iter().flatten().next()))
 }
 
+/// Starts a body that takes the model and all parameters at its top level. Also returns the cap.
+pub fn flat_body_and_cap(request: &Request<'_>) -> (Value, Option<Value>) {
+    let (params, cap) = params_and_cap(request);
+    let mut body = Value::Object(params);
+    body["model"] = request.model.into();
+    (body, cap)
+}
+
 /// A body holding the parameters named in `top_level`, and the rest, which belong further down.
 pub fn split_params(params: Map<String, Value>, top_level: &[&str]) -> (Value, Map<String, Value>) {
     let (body, rest) = params.into_iter().partition(|(name, _)| top_level.contains(&name.as_str()));

@@ -16,7 +16,7 @@ const INHERITED: &str = "HOME LANG LC_ALL LOGNAME PATH SHELL TERM TMPDIR TZ USER
 const LOG_LINE_BYTES_MAX: u64 = 4096;
 
 /// How long a failing server gets to finish writing why.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(300);
+const LOG_END_WAIT: Duration = Duration::from_millis(300);
 
 pub struct McpCommand {
     pub program: String,
@@ -91,10 +91,10 @@ impl McpCommand {
 
 impl ServerProcess {
     /// The last line of its standard error, as a clause to end a message with.
-    pub async fn last_words(&self) -> String {
+    pub async fn log_ending(&self) -> String {
         let mut line = self.last_log_line.clone();
         let log_ends = async { while line.changed().await.is_ok() {} };
-        let _ = tokio::time::timeout(LAST_WORDS_WAIT, log_ends).await;
+        let _ = tokio::time::timeout(LOG_END_WAIT, log_ends).await;
         match self.last_log_line.borrow().as_str() {
             "" => String::new(),
             line => format!(" (its log ends with: {line:.250})"),

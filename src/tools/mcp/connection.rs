@@ -118,7 +118,7 @@ impl Connector {
                 let pipes = AsyncRwTransport::new_client(output, input);
                 match handshake(pipes.with_max_line_length(message_bytes_max)).await {
                     Ok(service) => Ok(Connection { service, process: Some(process) }),
-                    Err(cause) => Err(format!("{cause}{}", process.last_words().await)),
+                    Err(cause) => Err(format!("{cause}{}", process.log_ending().await)),
                 }
             }
             McpTransport::Http(endpoint) => {
@@ -153,12 +153,12 @@ impl Connector {
                 ToolOutcome::NotSent(self.unavailable(&describe_http(error)))
             }
             _ => {
-                let last_words = match &connection.process {
-                    Some(process) => process.last_words().await,
+                let log_ending = match &connection.process {
+                    Some(process) => process.log_ending().await,
                     None => String::new(),
                 };
                 let message = format!(
-                    "the MCP server failed during the call: {}{last_words}",
+                    "the MCP server failed during the call: {}{log_ending}",
                     root_cause(error)
                 );
                 ToolOutcome::Unknown(Failure::new(code::CONNECTION, self.hide_key(message)))

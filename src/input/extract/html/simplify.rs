@@ -5,7 +5,7 @@ use quick_xml::escape::partial_escape;
 use super::appearance::{self, Appearance, Spacing};
 use super::css::{self, Rules, Style};
 use super::lists::Numbering;
-use super::table::Grid;
+use super::table::{Cell, Grid};
 use super::tree::{Child, Element};
 use super::{controls, math};
 use crate::input::extract::extracted::Refusal;
@@ -236,11 +236,7 @@ impl Writer<'_> {
         Refusal::check_length(self.table_bytes)
     }
 
-    fn row(
-        &mut self,
-        row: &Element,
-        look: &Appearance,
-    ) -> Result<Vec<(String, i64, i64)>, Refusal> {
+    fn row(&mut self, row: &Element, look: &Appearance) -> Result<Vec<Cell>, Refusal> {
         let mut cells = Vec::new();
         for cell in row.elements().iter().filter(|cell| is_cell(cell)) {
             let Some((_, look)) = self.shown(cell, look) else { continue };
@@ -248,7 +244,8 @@ impl Writer<'_> {
             self.children(cell, &look, None)?;
             let text = std::mem::replace(&mut self.cell, outer).unwrap_or_default();
             let span = |name| cell.number(name).unwrap_or(1);
-            cells.push((grid::join_lines(text.lines()), span("colspan"), span("rowspan")));
+            let text = grid::join_lines(text.lines());
+            cells.push(Cell { text, colspan: span("colspan"), rowspan: span("rowspan") });
         }
         Ok(cells)
     }

@@ -6,6 +6,12 @@ use crate::input::extract::grid;
 /// The most columns that HTML lets one cell span.
 const COLUMN_SPAN_MAX: i64 = 1000;
 
+pub struct Cell {
+    pub text: String,
+    pub colspan: i64,
+    pub rowspan: i64,
+}
+
 #[derive(Default)]
 pub struct Grid {
     rows: Vec<Vec<String>>,
@@ -20,18 +26,17 @@ impl Grid {
         self.from_above.clear();
     }
 
-    /// Takes each cell as its text, its `colspan` and its `rowspan`.
-    pub fn add_row(&mut self, cells: Vec<(String, i64, i64)>) -> Result<(), Refusal> {
+    pub fn add_row(&mut self, cells: Vec<Cell>) -> Result<(), Refusal> {
         let (mut row, mut cells) = (Vec::new(), cells.into_iter());
         loop {
             if let Some((text, rows @ 1..)) = self.from_above.get_mut(row.len()) {
                 *rows -= 1;
                 self.bytes += text.len();
                 row.push(text.clone());
-            } else if let Some((mut text, columns, rows)) = cells.next() {
+            } else if let Some(Cell { mut text, colspan, rowspan }) = cells.next() {
                 // A `rowspan` of 0 reaches to the end of the section.
-                let rows_below = if rows == 0 { i64::MAX } else { rows - 1 };
-                for _ in 0..columns.clamp(1, COLUMN_SPAN_MAX) {
+                let rows_below = if rowspan == 0 { i64::MAX } else { rowspan - 1 };
+                for _ in 0..colspan.clamp(1, COLUMN_SPAN_MAX) {
                     self.from_above
                         .resize(self.from_above.len().max(row.len() + 1), <_>::default());
                     self.from_above[row.len()] = (grid::repeated(&text).into(), rows_below);
