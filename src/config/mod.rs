@@ -167,6 +167,12 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+/// The name of a variable, if a message may quote it. People paste the key itself in place of its
+/// variable's name, so only the usual capitals, digits and `_` are taken for a name.
+fn quotable(name: &str) -> Option<&str> {
+    name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_')).then_some(name)
+}
+
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Duration, D::Error> {
     humantime::parse_duration(&String::deserialize(text)?)
         .map_err(|error| de::Error::custom(format!("{error}; give a time such as 30d")))

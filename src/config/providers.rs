@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Settings, SettingsError, Variables};
+use super::{Settings, SettingsError, Variables, quotable};
 use crate::domain::{Digest, Price, Rates};
 use crate::engine::{Upstream, Upstreams};
 use crate::provider::{Endpoint, Kind, Options};
@@ -130,9 +130,14 @@ impl ProviderSettings {
         let (credential, name) = (Digest::of(&endpoint.api_key), name.to_owned());
         let max_tokens_field = endpoint.max_tokens_field();
 
-        let mut upstream = Upstream::new(&url, move || match &unset_variable {
-            Some(variable) => Err(format!("provider `{name}` has no API key; set {variable}")),
+        let mut upstream = Upstream::new(&url, move || {
+            match &unset_variable {
+            Some(variable) => Err(format!(
+"provider `{name}` has no API key; set {}",
+quotable(variable).unwrap_or("the variable that `api_key_env` names; it takes a name such as MY_KEY, not the key")
+)),
             None => endpoint.connect().map_err(|error| format!("provider `{name}`: {error}")),
+        }
         });
         upstream.credential = credential;
         upstream.max_tokens_field = max_tokens_field;

@@ -9,7 +9,7 @@ use reqwest::Url;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Settings, SettingsError, Variables, duration};
+use super::{Settings, SettingsError, Variables, duration, quotable};
 use crate::domain::{Failure, code};
 use crate::tools::{
     HttpTool, McpCommand, McpServer, McpTransport, Tool, ToolDefinition, ToolEndpoint, ToolLimits,
@@ -177,11 +177,14 @@ fn endpoint(
 }
 
 fn required(name: &str, variables: Variables) -> Result<String, String> {
-    // A key that was pasted in place of its variable's name must not be quoted back.
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         return Err("`api_key_env` and `pass_env` take names of variables, such as SHOP_KEY".into());
     }
-    variables(name).ok_or_else(|| format!("the variable {name} is not set; set it"))
+    variables(name).ok_or_else(|| match quotable(name) {
+        Some(name) => format!("the variable {name} is not set; set it"),
+        None => "a variable in `api_key_env` or `pass_env` is not set; give its name, not the key"
+            .into(),
+    })
 }
 
 fn some_duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Duration>, D::Error> {

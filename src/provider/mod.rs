@@ -44,6 +44,7 @@ pub use self::interface::Provider;
 pub use self::options::{Headers, MaxTokensField, OpenAiApi, Options, Region};
 pub use self::reply::{PassthroughReply, RawResponse, Reply, Route};
 pub use self::request::{Request, Sink, Streaming, check_params};
+pub(crate) use self::secrets::Secrets;
 pub use self::setup_error::SetupError;
 pub(crate) use self::url::is_loopback;
 pub use self::workarounds::Form;

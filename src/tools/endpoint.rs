@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::{Client, Url};
 
 use crate::domain::{Failure, ToolOutcome, code, root_cause};
-use crate::provider::is_loopback;
+use crate::provider::{Secrets, is_loopback};
 
 /// Shorter keys are placeholders for servers that want none; hiding them would garble replies.
 const KEY_BYTES_MIN: usize = 8;
@@ -41,14 +41,9 @@ impl ToolEndpoint {
         self.url.origin().ascii_serialization()
     }
 
-    /// Replies are stored and shown to models, so one that echoes the key must lose it.
+    /// Removes the key from a reply that echoes it, since replies are stored and shown to models.
     pub(super) fn hide_key(&self, text: String) -> String {
-        match self.api_key.as_deref() {
-            Some(key) if key.len() >= KEY_BYTES_MIN && text.contains(key) => {
-                text.replace(key, "[key]")
-            }
-            _ => text,
-        }
+        Secrets::new(self.api_key.as_deref().filter(|key| key.len() >= KEY_BYTES_MIN)).hide(text)
     }
 
     /// What became of a call that got no whole response.

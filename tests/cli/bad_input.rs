@@ -85,6 +85,17 @@ fn an_unknown_setting_is_named_and_its_value_is_not() {
 }
 
 #[test]
+fn a_key_in_place_of_its_variable_is_not_quoted() {
+    let rig = Rig::embedded();
+    rig.write("note.txt", "Some text.");
+    for key in ["sk-s3cret", "gsk_s3cret"] {
+        rig.write("promptmill.toml", format!("[providers.openai]\napi_key_env = '{key}'"));
+        assert_refused(&rig, "run note.txt", &["`api_key_env`", "not the key"]);
+        assert!(!rig.run("run note.txt").stderr.contains("s3cret"));
+    }
+}
+
+#[test]
 fn an_unknown_job_is_not_found() {
     let rig = Rig::embedded();
     assert_refused(&rig, "status job_000000000000000000000000", &["no such job"]);

@@ -31,6 +31,7 @@ async fn shop(route: &str, settings: &str) -> (Arc<Tool>, Arc<AtomicUsize>) {
     let counter = requests.clone();
     let routes = Router::new()
         .route("/echo", post(echo))
+        .route("/escaped-key", post(async || KEY.replace('/', r"\/")))
         .route("/status/{status}", post(status))
         .route("/silent", post(std::future::pending::<()>))
         .route("/endless", post(async move || Body::from_stream(stream::repeat_with(piece))))
@@ -59,6 +60,11 @@ async fn call_once(route: &str, settings: &str) -> ToolOutcome {
 async fn a_call_carries_its_arguments_and_both_keys_and_an_echoed_key_is_hidden() {
     let outcome = call_once("echo", "api_key_env = 'SHOP_KEY'").await;
     assert_eq!(outcome, result(r#"true Bearer [key] key-1 {"number":"A7"}"#));
+}
+
+#[tokio::test]
+async fn a_key_is_hidden_even_if_json_has_escaped_its_slashes() {
+    assert_eq!(call_once("escaped-key", "api_key_env = 'SHOP_KEY'").await, result("[key]"));
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use promptmill::domain::ToolOutcome;
 use promptmill::tools::{Tool, Toolbox};
 use promptmill::{Failure, Settings, SettingsError};
 
-const KEY: &str = "shop-key-0123456789";
+const KEY: &str = "shop-key/0123456789";
 
 fn load(text: &str) -> Result<Settings, SettingsError> {
     let file = tempfile::NamedTempFile::new().unwrap();

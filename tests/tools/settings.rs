@@ -53,6 +53,13 @@ async fn an_unset_key_holds_up_only_its_own_tool() {
     assert!(!toolbox.resolve("b").await.unwrap()[0].is_idempotent);
 }
 
+#[tokio::test]
+async fn a_key_in_place_of_its_variable_is_not_quoted() {
+    let toolbox = toolbox(&format!("[tools.a]\n{URL}\napi_key_env = 'gsk_s3cret'"));
+    let message = toolbox.resolve("a").await.unwrap_err().message;
+    assert!(message.contains("give its name, not the key") && !message.contains("s3cret"));
+}
+
 struct Uncalled;
 
 #[async_trait::async_trait]
