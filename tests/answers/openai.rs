@@ -1,6 +1,4 @@
 use std::convert::Infallible;
-use std::process::Command;
-use std::sync::LazyLock;
 
 use axum::Json;
 use axum::body::Body;
@@ -10,18 +8,9 @@ use serde_json::{Value, json};
 
 use crate::client::Server;
 use crate::scripted::Scripted;
-use crate::support::Rig;
+use crate::support::{Rig, venv};
 
 const SDK_TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/answers/sdk");
-
-/// One that has the SDK.
-static PYTHON: LazyLock<String> = LazyLock::new(|| {
-    let mut install = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/venv"));
-    let installed =
-        install.args(["sdk", &format!("{SDK_TESTS}/requirements.txt")]).output().unwrap();
-    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
-    format!("{}/bin/python", String::from_utf8(installed.stdout).unwrap().trim())
-});
 
 /// Says what it heard, and where.
 fn mirror(path: &str, request: Value) -> Response {
@@ -50,7 +39,7 @@ fn openais_sdk_works(mut rig: Rig) {
     let server = Server::start(&rig);
     rig.set("SERVER_URL", &server.url);
 
-    let mut pytest = rig.program(&PYTHON);
+    let mut pytest = rig.program(&venv::python("sdk", "tests/answers/sdk/requirements.txt"));
     let tested =
         pytest.args(["-Bm", "pytest", "-qp", "no:cacheprovider", SDK_TESTS]).output().unwrap();
     assert!(tested.status.success(), "{}", String::from_utf8_lossy(&tested.stdout));

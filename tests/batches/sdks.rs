@@ -1,20 +1,13 @@
 //! The providers' official SDKs must accept the stand-ins as the real thing.
 
-use std::process::Command;
-
-use crate::support::Rig;
+use crate::support::{Rig, venv};
 use crate::using;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 #[test]
 fn the_official_sdks_accept_the_stand_ins() {
-    let requirements = format!("{ROOT}/tests/answers/sdk/requirements.txt");
-    let venv =
-        Command::new(format!("{ROOT}/scripts/venv")).args(["sdk", &requirements]).output().unwrap();
-    assert!(venv.status.success(), "{}", String::from_utf8_lossy(&venv.stderr));
-    let python = format!("{}/bin/python", String::from_utf8(venv.stdout).unwrap().trim());
-
+    let python = venv::python("sdk", "tests/answers/sdk/requirements.txt");
     let mut rig = using(Rig::embedded(), "openai");
     let root = rig.provider.url.trim_end_matches("/v1").to_owned();
     rig.set("ANTHROPIC_BASE_URL", &root);

@@ -5,12 +5,11 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::ROOT;
 use crate::page::{Page, Step};
-use crate::support::{Finished, Rig};
+use crate::support::{Finished, Rig, venv};
 
 const PRELUDE: &str = r#"set -euo pipefail
 trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
@@ -101,16 +100,12 @@ fn free_address() -> String {
 
 /// A command for a Python that has this project's package, or else OpenAI's.
 fn python_for(code: &str) -> String {
-    // Pages are followed side by side, and two must not install one environment at once.
-    static INSTALLING: Mutex<()> = Mutex::new(());
-    let _installing = INSTALLING.lock();
-    let environment = if code.contains("import promptmill") {
-        ["python", "tests/python/requirements.txt"]
+    let python = if code.contains("import promptmill") {
+        venv::python("python", "tests/python/requirements.txt")
     } else {
-        ["sdk", "tests/answers/sdk/requirements.txt"]
+        venv::python("sdk", "tests/answers/sdk/requirements.txt")
     };
-    let folder = output(Command::new(format!("{ROOT}/scripts/venv")).args(environment));
-    format!(r#"PYTHONPATH='{ROOT}/python' PROMPTMILL_BIN="$promptmill" '{folder}/bin/python'"#)
+    format!(r#"PYTHONPATH='{ROOT}/python' PROMPTMILL_BIN="$promptmill" '{python}'"#)
 }
 
 /// `cargo test` has built it already, unless it was told to build one test only.

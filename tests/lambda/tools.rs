@@ -6,12 +6,10 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use crate::python::ROOT;
-use crate::support::Rig;
 use crate::support::aws::Endpoint;
+use crate::support::{Rig, venv};
 
-static TOOLS: LazyLock<String> = LazyLock::new(|| {
-    output(Command::new(format!("{ROOT}/scripts/venv")).args(["sam", "infra/requirements.txt"]))
-});
+static TOOLS: LazyLock<String> = LazyLock::new(|| venv::bin("sam", "infra/requirements.txt"));
 
 /// What CloudFormation is given, with all that SAM adds.
 pub static TEMPLATE: LazyLock<Value> = LazyLock::new(|| {
@@ -27,7 +25,7 @@ print(json.dumps(transform(template, {}, None)))";
 });
 
 pub fn tool(name: &str) -> Command {
-    Command::new(format!("{}/bin/{name}", *TOOLS))
+    Command::new(format!("{}/{name}", *TOOLS))
 }
 
 /// `scripts/deploy`, for the rig's stack.

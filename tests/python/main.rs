@@ -1,18 +1,16 @@
 //! The Python package, on the binary that `cargo test` has built. The tests are pytest's, beside
 //! this file.
 
-use std::process::{Command, Stdio};
+#[path = "../support/venv.rs"]
+mod venv;
+
+use std::process::Command;
 use std::sync::LazyLock;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-static PYTHON: LazyLock<String> = LazyLock::new(|| {
-    let mut script = Command::new(format!("{ROOT}/scripts/venv"));
-    script.args(["python", "tests/python/requirements.txt"]).current_dir(ROOT);
-    let output = script.stderr(Stdio::inherit()).output().unwrap();
-    assert!(output.status.success(), "scripts/venv failed");
-    format!("{}/bin/python", String::from_utf8(output.stdout).unwrap().trim())
-});
+static PYTHON: LazyLock<String> =
+    LazyLock::new(|| venv::python("python", "tests/python/requirements.txt"));
 
 fn pytest(file: &str) {
     let output = Command::new(&*PYTHON)

@@ -12,6 +12,7 @@ mod provider;
 mod rig;
 #[cfg(feature = "aws")]
 mod stack;
+pub mod venv;
 
 use std::time::{Duration, Instant};
 

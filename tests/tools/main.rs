@@ -4,6 +4,8 @@
 mod http;
 mod mcp;
 mod settings;
+#[path = "../support/venv.rs"]
+mod venv;
 
 use std::sync::Arc;
 

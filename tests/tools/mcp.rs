@@ -10,18 +10,12 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::{KEY, closed_port, error, not_sent, result, tool, toolbox, unknown};
+use crate::{KEY, closed_port, error, not_sent, result, tool, toolbox, unknown, venv};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/mcp_server.py");
 
-static PYTHON: LazyLock<String> = LazyLock::new(|| {
-    let mut script = std::process::Command::new(format!("{ROOT}/scripts/venv"));
-    script.args(["mcp", &format!("{ROOT}/tests/tools/requirements.txt")]);
-    let output = script.stderr(Stdio::inherit()).output().unwrap();
-    assert!(output.status.success(), "scripts/venv failed");
-    format!("{}/bin/python", String::from_utf8(output.stdout).unwrap().trim())
-});
+static PYTHON: LazyLock<String> =
+    LazyLock::new(|| venv::python("mcp", "tests/tools/requirements.txt"));
 
 fn over_pipes(settings: &str) -> Toolbox {
     toolbox(&format!("[mcp.manuals]\ncommand = ['{}', '{SERVER}']\n{settings}", *PYTHON))
