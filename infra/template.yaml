@@ -62,7 +62,8 @@ Parameters:
 
 Conditions:
   HasLambdaWorkers: !Equals [!Ref LambdaWorkers, "true"]
-  # MiniStack takes a parameter for text, and then invokes nothing. This gives it a number.
+  # MiniStack reads a parameter as text, and then invokes no worker. So the default is passed as a
+  # literal number.
   HasUsualConcurrency: !Equals [!Ref WorkerConcurrency, "10"]
   UsesBedrock: !Not [!Equals [!Ref BedrockModelArns, ""]]
   HasExtraQueues: !Not [!Equals [!Ref ExtraQueueArns, ""]]

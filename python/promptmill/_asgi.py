@@ -41,7 +41,7 @@ class ToolApp:
         if api_key is not None and not api_key.strip():
             raise InputError("`api_key` is empty; give a key, or None to let anyone call")
         self._authorization = api_key and f"Bearer {api_key.strip()}".encode()
-        # Whether a plain function will be a step is not known here, so it is not idempotent.
+        # A function without `@tool` counts as not idempotent, since a model may be its caller.
         tools = [it if isinstance(it, Tool) else tool(it) for it in functions]
         served = [Function(function, is_step=True) for function in tools]
         self._functions = {function.name: function for function in served}

@@ -94,11 +94,13 @@ class Client:
     ) -> list[Job]:
         """Newest first."""
         jobs: list[Job] = []
-        page: dict[str, Any] = {"next": None}
-        while len(jobs) < limit and (page["next"] or "jobs" not in page):
+        after = None
+        while len(jobs) < limit:
             wanted = min(limit - len(jobs), 1000)
-            page = self._ask("jobs", state=state, user_id=user_id, limit=wanted, after=page["next"])
+            page = self._ask("jobs", state=state, user_id=user_id, limit=wanted, after=after)
             jobs += [Job(self, job) for job in page["jobs"]]
+            if not (after := page["next"]):
+                break
         return jobs
 
     def _session(

@@ -25,7 +25,7 @@ class Reply(NamedTuple):
 
 class Function:
     def __init__(self, function: Callable[..., Any], *, is_step: bool) -> None:
-        """Without `@tool` to say otherwise, it is idempotent as a step and not as a tool."""
+        """Without `@tool`, a step counts as idempotent and a model's tool does not."""
         if isinstance(function, Tool):
             self.target, self.settings = function.function, function.settings
         else:

@@ -53,8 +53,8 @@ class Request:
             raise InputError(f"step `{name}` must be a function, or a Step such as Step(prompt=…)")
         step: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
 
-        takes_jobs_schema = not step.keys() & {"schema", "choices", "tool"}
-        model = self._job_model if takes_jobs_schema else _model_of(step.get("schema"))
+        inherits_schema = not step.keys() & {"schema", "choices", "tool"}
+        model = self._job_model if inherits_schema else _model_of(step.get("schema"))
         steps = {**self.models.steps, name: model} if model else self.models.steps
         self.models = Models(model, steps)
         for field in ("prompt", "system"):
@@ -94,7 +94,7 @@ class Request:
 
 
 def _check_template(name: str, options: Mapping[str, Any]) -> None:
-    """Whoever gives a file's name means its content, and would pay for sending only the name."""
+    """Refuses a file's name as a template, since the user would pay to send only that name."""
     text = options.get(name)
     if text is not None and f"{name}_file" in options:
         raise InputError(f"give `{name}` or `{name}_file`, not both")

@@ -78,7 +78,7 @@ class Session:
             if not self._has_exited and not sys.is_finalizing():
                 try:
                     self._stop(child)
-                    while not self._is_exit(*receive()):
+                    while not self._track(*receive()):
                         pass
                 finally:
                     child.kill()
@@ -104,7 +104,7 @@ class Session:
             if not self._has_exited:
                 # Should this wait be cancelled too, the child still stops as it was told to.
                 self._stop(child)
-                while not self._is_exit(*await messages.get()):
+                while not self._track(*await messages.get()):
                     pass
 
     def wait(self) -> dict[str, Any]:
@@ -128,8 +128,8 @@ class Session:
             )
             raise Paused(message, reason["code"], results)
         self._count_failures(results.failed)
-        if trouble := self._trouble():
-            warn(trouble, FailedRowsWarning)
+        if warning := self._failure_warning():
+            warn(warning, FailedRowsWarning)
         return results
 
     def _start(self, loop: AbstractEventLoop | None, deliver: Callable[[Message], None]) -> Child:
@@ -141,7 +141,7 @@ class Session:
         return Child(self._variables, runner, deliver)
 
     def _send(self, child: Child) -> Iterator[None]:
-        """Yields between pieces. The rows are read on the caller's thread, as a cursor needs."""
+        """Yields between pieces. Reads rows on the caller's thread, as a database cursor needs."""
         try:
             header = encode(self._header)
         except TypeError as error:
@@ -160,7 +160,7 @@ class Session:
             child.kill()
 
     def _handle(self, child: Child, kind: str, body: Any) -> list[Result] | None:
-        if self._is_exit(kind, body):
+        if self._track(kind, body):
             if body:
                 raise self._explained(body)
             return None
@@ -181,8 +181,8 @@ class Session:
         self._kept.update((result.index, result) for result in batch)
         return None
 
-    def _is_exit(self, kind: str, body: Any) -> bool:
-        """Deals with the messages that matter even while the job is being stopped."""
+    def _track(self, kind: str, body: Any) -> bool:
+        """Updates the report and the bar, even during a stop. True once the child has exited."""
         if kind == "end":
             self.report = body
         if self._bar and kind in ("started", "progress", "end") and "progress" in body:
@@ -213,7 +213,7 @@ class Session:
         self._failures += len(failed)
         self._first_failure = self._first_failure or next(iter(failed), None)
 
-    def _trouble(self) -> str | None:
+    def _failure_warning(self) -> str | None:
         job, first = self.report, self._first_failure
         failures = max(self._failures, job["progress"]["failed"])
         if job["state"] == "canceled":

@@ -37,7 +37,7 @@ impl Inputs for Vec<PathBuf> {
 
 #[async_trait]
 pub trait Api: Send + Sync {
-    /// The engine, if it is in this process, in which case `run` does the work itself.
+    /// The engine, if it is in this process. `run` then makes the calls itself.
     fn services(&self) -> Option<&Arc<Services>>;
 
     async fn submit(

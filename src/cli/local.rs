@@ -22,7 +22,8 @@ impl Local {
         result
     }
 
-    /// There may be no worker to cancel the job's batches, so this and a delete do it themselves.
+    /// Also cancels the job's batches at the provider, since no worker may be running. `delete`
+    /// does the same.
     async fn cancel(&self, id: JobId) -> Result<JobView> {
         let canceled = self.0.engine.jobs.cancel(Everyone, id).await?;
         match Worker::wind_up_batches(&self.0.engine, id).await? {

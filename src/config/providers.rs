@@ -99,7 +99,8 @@ impl ProviderSettings {
         }
     }
 
-    /// Reuse goes by the pool's name, so a change of members repays nothing.
+    /// Stored answers are keyed by the pool's name, so they are still reused after its members
+    /// change.
     fn pool_upstream(&self, name: &str, members: Vec<Arc<Upstream>>) -> Upstream {
         let mut pool = Upstream::new(&format!("pool:{name}"), move || {
             let connected = members

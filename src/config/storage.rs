@@ -12,7 +12,7 @@ use crate::ports::{PortError, PortResult, Ports, Presigner};
 /// An open back end.
 pub struct Storage {
     pub ports: Ports,
-    /// If clients can upload straight to it.
+    /// Present if clients can upload straight to storage.
     pub presigner: Option<Arc<dyn Presigner>>,
 }
 
@@ -39,7 +39,8 @@ impl Settings {
         }
     }
 
-    /// Whether `scripts/deploy` has made the stack. A role that may not ask is told that it has not.
+    /// Whether `scripts/deploy` has made the stack. Also false if this role may not read its SSM
+    /// parameters.
     pub(crate) async fn is_deployed(&self) -> bool {
         match self.backend {
             #[cfg(feature = "aws")]

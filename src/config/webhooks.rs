@@ -31,7 +31,8 @@ impl Settings {
         Ok(())
     }
 
-    /// A secret from SSM has not been checked yet. One that is too short counts as none.
+    /// A secret that is too short counts as none. `check_webhooks` sees only the environment, and
+    /// this one may come from SSM.
     pub(super) fn webhooks(&self, variables: Variables) -> Webhooks {
         let networks = self.webhook_networks.iter().filter_map(|text| network(text));
         let secret = variables(WEBHOOK_SECRET_VARIABLE);

@@ -26,7 +26,8 @@ const SMALL_BODY_BYTES: u32 = 16 << 10;
 const BYTES_AT_ONCE: u32 = 4 * BODY_BYTES_MAX;
 const BYTES_AT_ONCE_PER_KEY: u32 = 2 * BODY_BYTES_MAX;
 
-/// For each of the two reads below, so that a client cannot hold a reservation by sending slowly.
+/// The time allowed for a body's first 16 KB, and again for the rest, so that a client cannot hold
+/// a reservation by sending slowly.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn memory_limit() -> FairLimit {

@@ -55,7 +55,8 @@ impl Origins {
         Some(layer)
     }
 
-    /// The header, if any, that shows a request to come from another site. `*` allows nobody here.
+    /// The name of the header, if any, which shows that a request comes from another site. An
+    /// origin of `*` in the settings does not exempt any site.
     fn foreign_header(&self, headers: &HeaderMap) -> Option<&'static str> {
         let host = headers.get(HOST).and_then(|host| host.to_str().ok());
         let Some(host) = host.filter(|host| is_this_machine(host)) else { return Some("Host") };

@@ -78,7 +78,8 @@ impl NewJob {
         #[derive(Default, Deserialize)]
         struct Fields {
             items: Option<Items>,
-            // Flattened straight into their types, unknown fields would pass.
+            // These are converted in a second step, since `flatten` would not reject unknown
+            // fields.
             #[serde(flatten)]
             others: Map<String, Value>,
         }
@@ -141,7 +142,8 @@ async fn submit(
     Body(body): Body,
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
     let NewJob { input, request } = NewJob::parse(&body)?;
-    // A template of the user's own can take long however short it is.
+    // Only a small body with no template is prepared on this thread. Even a short template can be
+    // slow to render.
     let is_quick =
         body.len() <= SMALL_BODY_BYTES && request.prompt.is_none() && request.steps.is_none();
     let checked = app.services.check_request(&caller, request, repeat(&headers)?).await?;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::error::{InputError, Problem};
 use super::source::Source;
 
-/// Each is many times what a real template takes.
+/// The time allowed: `AT_FIRST`, and more for each row and byte. Real templates take far less.
 const AT_FIRST: Duration = Duration::from_secs(5);
 const PER_ROW: Duration = Duration::from_micros(500);
 const PER_BYTE: Duration = Duration::from_nanos(100);

@@ -23,8 +23,8 @@ pub fn within(pages: &[PageStart], range: Range<usize>) -> Vec<PageStart> {
         .collect()
 }
 
-/// Adds to a chunk's row those of the three variables that the job `uses`. So the rows of other
-/// jobs, and their results' `input`, hold only the text.
+/// Adds `source`, `pages` and `text_with_pages` to a chunk's row, each only if the job `uses` it.
+/// Otherwise the row, and so its result's `input`, holds only the text.
 pub fn add_variables(
     row_json: String,
     source: &str,

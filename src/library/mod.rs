@@ -124,6 +124,8 @@ impl JobQueue {
     }
 
     /// Stops the job for good. Calls in flight are dropped, and answers that are paid for stay.
+    ///
+    /// Its batches at the provider, if any, are canceled by the next worker that runs.
     pub async fn cancel(&self, id: JobId) -> Result<JobView> {
         self.services.engine.jobs.cancel(Everyone, id).await
     }

@@ -168,8 +168,8 @@ impl ApiError {
         phrases.iter().any(|phrase| self.searchable.contains(phrase))
     }
 
-    /// Whether the server turned the request down for its form, before running the model.
-    pub fn is_about_the_form(&self) -> bool {
+    /// Whether the server rejected the request's fields, before running the model.
+    pub fn rejects_fields(&self) -> bool {
         let is_invalid = self.classify(false) == (Action::Fail, code::BAD_REQUEST);
         // Bedrock refuses a cache marker with status 403.
         is_invalid || self.status == 403

@@ -68,8 +68,8 @@ impl OllamaDetector {
         Some(if is_ollama { &self.native } else { &*self.configured })
     }
 
-    /// Whether `reply` came from a server that only now proves to be Ollama. It may then answer a
-    /// truncated prompt, and cannot be trusted.
+    /// Whether `reply` came from a server that has only now turned out to be Ollama. Such a reply
+    /// cannot be trusted, since Ollama may have truncated the prompt.
     async fn came_from_ollama(&self, reply: &Reply) -> bool {
         let second_check = || async { self.probe().await.unwrap_or(false) };
         matches!(

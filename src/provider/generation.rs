@@ -78,7 +78,8 @@ impl Generation {
         }
     }
 
-    /// Adds one event of a stream. Only an error that brings its own usage has the final count.
+    /// Adds one event of a stream. The usage so far counts as partial, unless this event is an
+    /// error that brings its own usage.
     pub fn read_event<E>(
         &mut self,
         read: impl FnOnce(&mut Self) -> Result<(), E>,

@@ -26,7 +26,7 @@ pub async fn read<P: Protocol>(
     generation: &mut Generation,
 ) -> Result<(), CallError> {
     let result = read_events::<P>(response, request, streaming, generation).await;
-    // Once the model has stopped, only the usage is missing: not worth paying again for.
+    // If the stream breaks after the model has stopped, only the usage is lost, so keep the answer.
     if generation.finish_reason.is_some() { Ok(()) } else { result }
 }
 

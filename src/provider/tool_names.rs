@@ -6,7 +6,7 @@ use crate::domain::{Part, ToolSpec, Turn};
 
 const NAME_BYTES_MAX: usize = 64;
 
-/// Holds only the names that need translating, such as MCP's `manuals.search`.
+/// Holds only the names that need translating, such as one that starts with a digit.
 pub struct ToolNames<'a> {
     /// By the name that the provider sees.
     originals: HashMap<String, &'a str>,

@@ -85,10 +85,11 @@ pub enum Caching {
 }
 
 impl Workarounds {
-    /// The forms that might avoid `error`, best first. None goes back, so resending always ends.
+    /// The workarounds that might avoid `error`, best first. None undoes an earlier one, so
+    /// resending always ends.
     pub fn after(self, error: &ApiError) -> Vec<Self> {
         let mut forms = Vec::new();
-        if !error.is_about_the_form() {
+        if !error.rejects_fields() {
             return forms;
         }
         if error.mentions(MAX_TOKENS) && error.mentions(UNKNOWN_FIELD) {

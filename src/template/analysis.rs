@@ -12,7 +12,8 @@ use super::sandbox::Meter;
 use super::shape::unsupported;
 use super::syntax::{is_path, start_of, step, variable_name};
 
-/// Filters whose arguments may be large, because the fuel pays for each use of them.
+/// Filters whose arguments may be large, because MiniJinja's fuel already pays for each use of
+/// them.
 const PAYING_FILTERS: [&str; 5] = ["d", "default", "format", "join", "replace"];
 const VARIABLES_MAX: usize = 256;
 const SHORT_LITERAL_BYTES: u32 = 64;
@@ -37,7 +38,8 @@ impl Variables {
     }
 }
 
-/// Returns the source with meters inserted, line for line, and the variables that it reads.
+/// Returns the source with [`Meter`]s inserted, and the variables that it reads. Line numbers stay
+/// the same.
 pub fn analyse(
     source: &str,
     tree: &Stmt,

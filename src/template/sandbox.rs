@@ -67,7 +67,7 @@ impl Meter {
     }
 }
 
-/// A copy of one that is built once, which takes a fraction of the time.
+/// Clones a shared environment, which is much faster than building one.
 pub fn environment() -> Result<Environment<'static>, Error> {
     static BUILT: OnceLock<Environment<'static>> = OnceLock::new();
     let built = match BUILT.get() {

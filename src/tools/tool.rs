@@ -195,7 +195,7 @@ impl fmt::Debug for Tool {
     }
 }
 
-/// It says that the tool ran, so that a model does not take it as a reason to act again.
+/// The error says that the tool ran, so that a model does not take it as a reason to call again.
 pub(super) fn oversized_reply(bytes_max: usize) -> ToolOutcome {
     ToolOutcome::Error(format!(
         "the tool ran, but its reply is over {bytes_max} bytes; ask for less, or raise its `max_reply_bytes`"

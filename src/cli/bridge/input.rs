@@ -14,7 +14,7 @@ use crate::input::{InputError, ReadOptions, Row, Source, open_paths, open_reader
 /// What results and errors call the rows' source.
 const ROWS: &str = "rows";
 
-/// It can be opened once.
+/// The paths and rows that the client has sent. Only the first `open` gets them.
 pub struct ClientInput(Mutex<Vec<Part>>);
 
 enum Part {
@@ -23,8 +23,8 @@ enum Part {
     Rows(File),
 }
 
-/// Reads up to the empty line. Input that ends before it is an error, so that a client that fails
-/// halfway submits nothing.
+/// Reads the request and the input, up to the empty line that ends them. If that line never comes,
+/// it is an error, so a client that fails halfway submits nothing.
 pub fn read(mut lines: impl BufRead) -> io::Result<(Request, ClientInput)> {
     let mut line = Vec::new();
     lines.read_until(b'\n', &mut line)?;

@@ -97,7 +97,8 @@ async fn try_back_end(settings: &Settings) -> Vec<Check> {
         Check::new("blobs", try_blobs(ports, token).await),
         Check::new("queues", depths),
     ];
-    // The functions have keys of their own, so what this machine can call says nothing about them.
+    // A deployed stack's Lambda functions have their own keys, so calling providers from this
+    // machine would prove nothing. Run a job through them instead.
     if settings.is_deployed().await {
         checks.extend(trial::run(&Local(services)).await);
         return checks;

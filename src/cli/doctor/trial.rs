@@ -28,7 +28,7 @@ struct Trial<'a> {
     id: JobId,
 }
 
-/// Leaves no job behind, if it can reach them.
+/// Deletes its trial jobs afterwards, as far as it can.
 pub async fn run(api: &dyn Api) -> Vec<Check> {
     let request = JobRequest { max_tokens: Some(ANSWER_TOKENS_MAX), ..JobRequest::default() };
     let trial = match Trial::submit(api, request).await {
@@ -43,13 +43,15 @@ pub async fn run(api: &dyn Api) -> Vec<Check> {
     checks
 }
 
-/// Only a sweep ends a paused job at its deadline. This one is paused before it can make a call.
+/// Checks that a sweeper runs, by pausing a job before its start time and waiting for its deadline.
+/// Only a sweeper can end a paused job.
 async fn try_sweeper(api: &dyn Api) -> Finding {
     let in_seconds = |seconds| Some(jiff::Timestamp::now() + Duration::from_secs(seconds));
     let request =
         JobRequest { run_at: in_seconds(4), deadline: in_seconds(5), ..JobRequest::default() };
     let trial = Trial::submit(api, request).await.map_err(|error| error.to_string())?;
-    // If this fails, the job runs, and only a sweep can have started it.
+    // If the pause fails, the job runs and ends. That also proves a sweeper, since only a sweeper
+    // starts a scheduled job.
     api.steer(trial.id, Action::Pause).await.ok();
     let job = trial.wait(SWEEPER_WAIT, |job| job.ended_at.is_some()).await;
     trial.delete().await.ok();

@@ -47,7 +47,7 @@ impl Text {
         if self.source.as_deref() == Some(source) {
             return Ok(());
         }
-        // A second file shows that there are several, even where the caller could not know.
+        // Once a second file appears, name each file, even if the caller expected only one.
         match self.source.replace(source.to_owned()) {
             Some(_) => self.line(&format!("\n==> {source} <=="), out),
             None if self.names_files => self.line(&format!("==> {source} <=="), out),

@@ -66,7 +66,7 @@ async fn bundle(request: &JobRequest, inputs: &dyn Inputs) -> Result<(tokio::fs:
     written.map_err(|error| Error::Invalid(format!("reading the input failed: {error}")))?
 }
 
-/// JSON would turn a budget that is not a number into no budget at all.
+/// Refuses NaN and infinity here, since JSON would send them as null, which means no budget.
 fn check_budget(usd: Option<f64>) -> Result<()> {
     usd.map(budget).transpose().map(drop)
 }

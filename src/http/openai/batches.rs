@@ -35,7 +35,7 @@ async fn create_batch(
     headers: HeaderMap,
     Fields(batch): Fields<NewBatch>,
 ) -> Reply<BatchView> {
-    // The SDKs retry with no idempotency key, but they do count.
+    // OpenAI's SDKs send no idempotency key, but this header shows that a request is a retry.
     let is_resent = header(&headers, "x-stainless-retry-count")?.is_some_and(|count| count != "0");
     let repeat = match repeat(&headers)? {
         Repeat::WhileUnfinished if is_resent => Repeat::Resent,

@@ -17,8 +17,8 @@ pub fn refuse_itself_as_provider(setup: &Setup, listening: SocketAddr) -> Result
     }
 }
 
-/// Resolves no names. If the server is behind another name, its answer to the first call explains
-/// that.
+/// Whether `url` is this server's own address, judged without DNS. Under any other name, the
+/// server's 404 to the first call explains the mistake.
 fn leads_to(url: &str, listening: SocketAddr) -> bool {
     let Ok(url) = Url::parse(url) else { return false };
     let (host, own) = (url.host_str().unwrap_or_default(), listening.ip());

@@ -69,8 +69,8 @@ impl SymbolFont {
     }
 }
 
-/// What a character shows in a font that is none of these. The two bullets that are often pasted
-/// from Word are the only private codes that can then be told.
+/// What a character shows in an ordinary font. Private-use codes are then unknown, except for two
+/// bullets that are often pasted from Word.
 pub fn in_other_font(stored: char) -> char {
     match stored {
         '\u{F0B7}' => '•',

@@ -52,8 +52,9 @@ impl Packer {
         }
     }
 
-    /// A cut's turn comes when a higher one follows it: all lower cuts between it and the higher
-    /// ones on either side are then decided. So a stack does the work of a sort, in one pass.
+    /// Decides each cut once a cut of higher rank follows it. By then, all lower cuts between it
+    /// and its higher neighbours are decided. So one pass with a stack gives the same result as
+    /// sorting the cuts by rank.
     fn add_segments(&mut self, text: &str, boundary: Boundary, finer: &[Boundary]) {
         let mut undecided: Vec<Cut> = Vec::new();
         let mut rest = text;

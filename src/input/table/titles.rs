@@ -21,7 +21,8 @@ pub fn count(sample: &[Record]) -> usize {
     // A title needs a header and a row below it.
     let titles = (start + sample[start..].iter().take_while(is_title).count())
         .min(sample.len().saturating_sub(2));
-    // A real header is also narrow if its rows hold unquoted separators. It must not be skipped.
+    // A real header also looks narrow if the rows below it hold unquoted separators. So if the next
+    // record looks like data, the narrow one is the header, and is not skipped.
     let is_in_doubt = titles > start && sample[titles - 1].len() < sample[titles].len();
     if is_in_doubt && looks_like_data(&sample[titles]) { start } else { titles }
 }

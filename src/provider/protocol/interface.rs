@@ -18,10 +18,11 @@ pub trait Protocol: Send + Sync {
 
     fn url(&self, request: &Request<'_>) -> Url;
 
-    /// Where `workarounds` put the schema into the prompt, the caller has already done so.
+    /// If `workarounds` call for the schema in the prompt, the caller has already added it.
     fn body(&self, request: &Request<'_>, workarounds: Workarounds) -> Value;
 
-    /// If not, the request's schema goes into the prompt.
+    /// Whether the server can enforce the request's schema. If not, the schema goes into the
+    /// prompt.
     fn can_enforce_schema(&self, _request: &Request<'_>) -> bool {
         true
     }

@@ -59,7 +59,7 @@ pub struct SplitUsage {
 }
 
 impl SplitUsage {
-    /// A stream's later events give only some of the counts, and the `earlier` ones stand.
+    /// Merges these counts into the `earlier` ones, since a stream's later events give only some.
     pub fn updating(self, earlier: Option<Usage>) -> Option<Usage> {
         if self.input_tokens.or(self.output_tokens).is_none() {
             return earlier;

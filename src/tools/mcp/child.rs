@@ -76,7 +76,8 @@ impl McpCommand {
         // Ctrl-C lets calls in flight finish, so it must not reach the server.
         #[cfg(unix)]
         command.process_group(0);
-        // If we are killed, the server's input closes, which tells it to exit. Linux can insist.
+        // If we are killed, the server's input closes, which tells it to exit. On Linux, the kernel
+        // also kills it.
         #[cfg(target_os = "linux")]
         // SAFETY: `prctl` is a plain system call, which is safe between `fork` and `exec`.
         unsafe {

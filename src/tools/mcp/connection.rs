@@ -30,8 +30,8 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// rows do not each start the server.
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
-/// The least bound on one message. A list of tools may be far longer than a reply, and a reply may
-/// hold images, which are dropped.
+/// The size limit on one message is at least this, whatever the limit on replies. A list of tools
+/// may be far longer than a reply, and a reply may hold images, which are dropped.
 const MESSAGE_BYTES_MIN: usize = 16 << 20;
 
 type Service = RunningService<RoleClient, ClientConfig>;

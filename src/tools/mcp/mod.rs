@@ -19,7 +19,7 @@ use crate::domain::{Failure, ToolOutcome, code};
 pub struct McpServer {
     name: String,
     limits: ToolLimits,
-    /// The operator's word on all its tools, in place of the server's own hints.
+    /// The setting `idempotent`, which overrides the server's hints for all its tools.
     is_idempotent: Option<bool>,
     connector: Arc<Connector>,
     /// Listed once, so that an agent is offered the same tools in each turn.

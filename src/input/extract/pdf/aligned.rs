@@ -49,7 +49,7 @@ fn extent(lines: &[Line]) -> usize {
     if lines[0].len() < 2 || lines[0].iter().any(|fragment| fragment.is_table) {
         return 0;
     }
-    // The latest line with the most cells stands for the columns.
+    // `full_row` is the latest line with the most cells. It shows where the columns are.
     let (mut full_row, mut end, mut row_distance) = (&lines[0], 1, 0.0_f32);
     // Since the last row: the lines that run across columns or stand apart, and those that are
     // alone in the first column.

@@ -139,7 +139,7 @@ fn upright_turn(placed: &Placed) -> Matrix {
         let is_along = |span: &&TextSpan| span.direction[0] * x + span.direction[1] * y > 0.95;
         placed.spans.iter().map(|(_, span)| span).filter(is_along).map(|span| span.text.len()).sum()
     };
-    // Of equal ones the last wins.
+    // In a tie, `max_by_key` takes the last direction, which is the unrotated one.
     let directions = [[-1.0, 0.0], [0.0, -1.0], [0.0, 1.0], [1.0, 0.0]];
     let [x, y] = directions.into_iter().max_by_key(text_along).unwrap_or([1.0, 0.0]);
     Matrix([x, -y, y, x, 0.0, 0.0])
