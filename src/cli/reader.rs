@@ -1,4 +1,4 @@
-//! Reads a job's results and passes them to a [`Sink`], for the commands and for the Python package.
+//! Reads a job's results into a [`Sink`], for the commands and for the Python package.
 
 use futures::StreamExt;
 

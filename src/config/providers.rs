@@ -131,14 +131,9 @@ impl ProviderSettings {
         let (credential, name) = (Digest::of(&endpoint.api_key), name.to_owned());
         let max_tokens_field = endpoint.max_tokens_field();
 
-        let mut upstream = Upstream::new(&url, move || {
-            match &unset_variable {
-            Some(variable) => Err(format!(
-"provider `{name}` has no API key; set {}",
-quotable(variable).unwrap_or("the variable that `api_key_env` names; it takes a name such as MY_KEY, not the key")
-)),
+        let mut upstream = Upstream::new(&url, move || match &unset_variable {
+            Some(variable) => Err(missing_key(&name, variable)),
             None => endpoint.connect().map_err(|error| format!("provider `{name}`: {error}")),
-        }
         });
         upstream.credential = credential;
         upstream.max_tokens_field = max_tokens_field;
@@ -151,6 +146,11 @@ quotable(variable).unwrap_or("the variable that `api_key_env` names; it takes a 
         }
         upstream
     }
+}
+
+fn missing_key(provider: &str, variable: &str) -> String {
+    let unquoted = "the variable in `api_key_env`, which takes a variable's name and not the key";
+    format!("provider `{provider}` has no API key; set {}", quotable(variable).unwrap_or(unquoted))
 }
 
 impl Settings {
