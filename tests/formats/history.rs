@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::client::{Client, Server, new_key, text};
+use crate::flows_and_batches::{self, FlowsAndBatches};
 use crate::support::Rig;
 
 pub const DOCUMENT: &str = "notes.md --chunk-size 9000 --reduce 'Merge: {{text}}' --price 1,2";
@@ -16,6 +17,8 @@ pub const QUEUED: [&str; 2] = ["waits", "waits too"];
 pub struct Memories {
     pub api_key: String,
     pub jobs: BTreeMap<String, Appearance>,
+    /// `None` in format 1.
+    pub flows_and_batches: Option<FlowsAndBatches>,
 }
 
 impl Memories {
@@ -79,10 +82,11 @@ pub fn live(rig: &mut Rig) -> Memories {
     rig.set("PROMPTMILL_WEBHOOK_NETWORKS", "127.0.0.0/8");
     rig.run("tenants set acme --rpm 6000 --budget 50 --jobs-per-user 1").exits(0);
     let api_key = new_key(rig, "acme");
-    let mut jobs = finish_jobs(rig, &api_key);
+    let (flows_and_batches, mut jobs) = flows_and_batches::live(rig);
+    jobs.extend(finish_jobs(rig, &api_key));
     jobs.extend(leave_jobs_unfinished(rig, &api_key));
     let jobs = jobs.into_iter().map(|(name, id)| (name.into(), appearance(rig, &id))).collect();
-    Memories { api_key, jobs }
+    Memories { api_key, jobs, flows_and_batches: Some(flows_and_batches) }
 }
 
 fn finish_jobs(rig: &Rig, api_key: &str) -> Vec<(&'static str, String)> {
@@ -108,16 +112,21 @@ fn finish_jobs(rig: &Rig, api_key: &str) -> Vec<(&'static str, String)> {
     vec![("document", document), ("failed", failed), ("keyed", keyed), ("batch", batch)]
 }
 
+/// As OpenAI's SDK does.
+pub fn upload_batch_file(client: &Client, lines: &str) -> Value {
+    let part = "--edge\r\nContent-Disposition: form-data; name";
+    let form = format!(
+        "{part}=\"purpose\"\r\n\r\nbatch\r\n{part}=\"file\"; filename=\"b.jsonl\"\r\n\r\n{lines}\r\n--edge--\r\n"
+    );
+    let uploader = client.header("content-type", "multipart/form-data; boundary=edge");
+    uploader.send("POST /v1/files", form).is(200)
+}
+
 fn create_batch(client: &Client) -> String {
     let (url, messages) = ("/v1/chat/completions", [json!({"role": "user", "content": "Hi"})]);
     let body = json!({"model": "mock", "messages": messages, "max_tokens": 9});
     let line = json!({"custom_id": "only", "method": "POST", "url": url, "body": body});
-    let part = "--edge\r\nContent-Disposition: form-data; name";
-    let form = format!(
-        "{part}=\"purpose\"\r\n\r\nbatch\r\n{part}=\"file\"; filename=\"b.jsonl\"\r\n\r\n{line}\r\n--edge--\r\n"
-    );
-    let uploader = client.header("content-type", "multipart/form-data; boundary=edge");
-    let file = uploader.send("POST /v1/files", form).is(200);
+    let file = upload_batch_file(client, &line.to_string());
     let batch = json!({"input_file_id": file["id"], "endpoint": url, "completion_window": "24h"});
     text(&client.post("/v1/batches", &batch).is(200)["id"]).replace("batch_", "job_")
 }

@@ -1,11 +1,16 @@
 //! What a release has stored opens whole in this one.
 //!
-//! The folder `1` holds a snapshot of each back end in format 1, and never changes. For a new
-//! format, `SNAPSHOTS=tests/formats/2 cargo test --test formats` keeps today's in a new folder.
+//! Each numbered folder holds a snapshot of each back end in that format, and never changes once
+//! the format is released. This writes today's to a folder that does not have them yet:
+//!
+//!     SNAPSHOTS=tests/formats/2 scripts/with-stack cargo test --test formats todays_format
 
 #[path = "../http/client.rs"]
 pub mod client;
+mod flows_and_batches;
 mod history;
+#[path = "../flows/shop.rs"]
+pub mod shop;
 mod snapshot;
 #[path = "../support/mod.rs"]
 pub mod support;
@@ -18,14 +23,23 @@ use self::client::{Server, column, text};
 use self::history::{DOCUMENT, Memories, QUEUED, keyed_request};
 use self::support::{Rig, until};
 
-on_each_back_end!(format_1_opens, todays_format_opens, a_newer_format_is_refused_by_name);
+on_each_back_end!(
+    format_1_opens,
+    format_2_opens,
+    todays_format_opens,
+    a_newer_format_is_refused_by_name
+);
 
-fn format_1() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1")
+fn snapshots(format: u8) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/formats/{format}"))
 }
 
 fn format_1_opens(rig: Rig) {
-    opens_whole(rig, &format_1());
+    opens_whole(rig, &snapshots(1));
+}
+
+fn format_2_opens(rig: Rig) {
+    opens_whole(rig, &snapshots(2));
 }
 
 fn todays_format_opens(mut rig: Rig) {
@@ -36,7 +50,7 @@ fn todays_format_opens(mut rig: Rig) {
 }
 
 fn a_newer_format_is_refused_by_name(rig: Rig) {
-    let memories = snapshot::restore(&rig, &format_1());
+    let memories = snapshot::restore(&rig, &snapshots(1));
     snapshot::mark_records_as_format(&rig, 200);
     let status = format!("status {}", memories.job("document"));
     rig.run(&status).exits(2).says("format 200").says("upgrade promptmill");
@@ -65,6 +79,9 @@ fn opens_whole(mut rig: Rig, folder: &Path) {
 fn reads_as_it_did(rig: &Rig, memories: &Memories) {
     for (name, job) in &memories.jobs {
         assert_eq!(&history::appearance(rig, &job.id), job, "the job `{name}`");
+    }
+    if let Some(later) = &memories.flows_and_batches {
+        later.read_as_they_did(rig, memories);
     }
     let listed = rig.run("jobs --json").exits(0).json();
     assert_eq!(listed["jobs"].as_array().unwrap().len(), memories.jobs.len());
@@ -107,6 +124,9 @@ fn work_goes_on(rig: &Rig, memories: &Memories) {
     let results = rig.run(&format!("results {} --format jsonl", memories.job("queued")));
     assert_eq!(results.exits(0).column("/output"), QUEUED);
     assert_eq!(rig.provider.ledger().billed.get("answered"), None);
+    if let Some(later) = &memories.flows_and_batches {
+        later.go_on(rig, memories);
+    }
 
     // Its address is no longer allowed, so nothing is sent.
     until("the stored webhook is taken up", || server.process.stderr().contains("a webhook was"));

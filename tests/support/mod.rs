@@ -16,7 +16,7 @@ pub mod venv;
 
 use std::time::{Duration, Instant};
 
-pub use batches::{BatchService, IN_BATCH};
+pub use batches::{BatchService, IN_BATCH, Phase};
 #[cfg(feature = "aws")]
 pub use function::{Function, gateway_event};
 pub use inventory::Inventory;
