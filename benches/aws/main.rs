@@ -3,7 +3,8 @@
 //!
 //!     scripts/with-stack cargo bench --bench aws [-- PART...]
 //!
-//! The parts are `busy`, `slow` and `lambda`. `BINARY` names another build to measure.
+//! The parts are `busy`, `slow` and `lambda`. `PROMPTMILL_BIN` names another build to measure, and
+//! `--profile dev` then saves the release build.
 
 #[path = "../../tests/support/mod.rs"]
 pub mod support;

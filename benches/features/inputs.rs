@@ -1,9 +1,10 @@
 //! A file for each feature that makes a given number of chunks, of about 800 characters each.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use crate::builders::{docx, text_row, xlsx};
-use crate::client::text;
 use crate::pdf_builder::pdf_of_pages;
 
 pub struct Feature {
@@ -11,15 +12,29 @@ pub struct Feature {
     pub file: &'static str,
     pub content: fn(usize) -> Vec<u8>,
     pub fields: fn() -> Value,
-    pub answer: fn(&Value) -> String,
+    pub answer: &'static str,
 }
+
+/// Each file is made once, since that can take longer than its job.
+#[derive(Default)]
+pub struct Files(HashMap<(&'static str, usize), Vec<u8>>);
+
+impl Files {
+    pub fn of(&mut self, feature: &Feature, size: usize) -> &[u8] {
+        self.0.entry((feature.file, size)).or_insert_with(|| (feature.content)(size))
+    }
+}
+
+pub const ANSWER: &str = "The customer was charged twice for one parcel, which also came late. They \
+    ask for a refund of the second invoice, and would like to hear from the billing team before the \
+    end of the week.";
 
 const DOCUMENT: Feature = Feature {
     name: "Markdown",
     file: "notes.md",
     content: |size| joined(size, |text| format!("{text}\n\n")).into(),
     fields: || json!({"chunk_size": 1000}),
-    answer: |request| text(&request["messages"][0]["content"]).chars().rev().take(200).collect(),
+    answer: ANSWER,
 };
 
 const TABLE: Feature = Feature {
@@ -30,7 +45,7 @@ const TABLE: Feature = Feature {
     ..DOCUMENT
 };
 
-pub const FEATURES: [Feature; 13] = [
+pub const FEATURES: [Feature; 17] = [
     DOCUMENT,
     Feature {
         name: "Markdown, reduced",
@@ -59,7 +74,7 @@ pub const FEATURES: [Feature; 13] = [
     Feature {
         name: "CSV, choices",
         fields: || json!({"prompt": "Route: {{body}}", "choices": ["billing", "support"]}),
-        answer: |_| "Support.".into(),
+        answer: "Support.",
         ..TABLE
     },
     Feature {
@@ -68,7 +83,7 @@ pub const FEATURES: [Feature; 13] = [
             let properties = json!({"team": {"type": "string"}, "urgency": {"type": "integer"}});
             json!({"prompt": "Route: {{body}}", "schema": {"type": "object", "properties": properties}})
         },
-        answer: |_| r#"{"team": "billing", "urgency": 3}"#.into(),
+        answer: r#"{"team": "billing", "urgency": 3}"#,
         ..TABLE
     },
     Feature {
@@ -77,6 +92,38 @@ pub const FEATURES: [Feature; 13] = [
             let price = json!({"input": 1, "output": 2});
             json!({"prompt": "Route: {{body}}", "budget_usd": 900, "price": price, "max_tokens": 99})
         },
+        ..TABLE
+    },
+    Feature {
+        name: "CSV, flow of 3 calls",
+        fields: || {
+            json!({"steps": {
+                "summary": {"prompt": "Summarise: {{body}}"},
+                "replies": {"each": "range(2)", "prompt": "Reply to: {{summary}}"},
+            }})
+        },
+        ..TABLE
+    },
+    Feature {
+        name: "CSV, agent of 3 calls",
+        fields: || {
+            let step =
+                json!({"prompt": "Reply: {{body}}", "provider": "agent", "tools": ["lookup"]});
+            json!({"steps": {"reply": step}})
+        },
+        ..TABLE
+    },
+    Feature {
+        name: "CSV, fallback",
+        fields: || {
+            let fallback = [json!({"provider": "openai"})];
+            json!({"prompt": "Route: {{body}}", "provider": "down", "fallback": fallback})
+        },
+        ..TABLE
+    },
+    Feature {
+        name: "CSV, provider batch",
+        fields: || json!({"prompt": "Route: {{body}}", "provider": "batches", "batch": true}),
         ..TABLE
     },
     Feature {
@@ -142,5 +189,5 @@ fn batch(size: usize) -> Vec<u8> {
 }
 
 pub fn prompts(size: usize, prefix: &str) -> String {
-    joined(size, |text| format!("{}\n", json!({"prompt": format!("{prefix} {text}")})))
+    joined(size, |text| format!("{{\"prompt\": \"{prefix} {text}\"}}\n"))
 }

@@ -1,8 +1,9 @@
 //! Times each feature through each interface, on a small input and on a large one.
 //!
-//!     scripts/with-stack cargo bench --bench features [-- INTERFACE...]
+//!     scripts/with-stack cargo bench --bench features [-- INTERFACE... --skip=FEATURE...]
 //!
-//! The interfaces are `cli`, `http` and `lambda`. `BINARY` names another build to measure.
+//! The interfaces are `cli`, `http`, `python` and `lambda`. `PROMPTMILL_BIN` names another build to
+//! measure, and `--profile dev` then saves the release build.
 
 #[path = "../../tests/input/builders.rs"]
 pub mod builders;
@@ -12,42 +13,51 @@ mod inputs;
 mod interfaces;
 #[path = "../../tests/input/pdf_builder.rs"]
 pub mod pdf_builder;
+mod provider;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use serde_json::json;
 
-use self::inputs::{FEATURES, prompts};
-use self::interfaces::{Cli, Http, Interface, Lambda};
+use self::inputs::{ANSWER, FEATURES, Files, prompts};
+use self::interfaces::{Cli, Http, Interface, Lambda, Python};
+use self::provider::{POISON, Provider};
 
 const SMALL: usize = 10;
 
 /// The emulator takes milliseconds for each request.
-const LARGE_ON_LAMBDA: usize = 300;
-const LARGE: usize = 20_000;
+const LARGE_ON_LAMBDA: usize = 200;
+const LARGE: usize = 10_000;
 
 fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
     let is_wanted = |name| names.is_empty() || names.iter().any(|wanted| wanted == name);
+    let mut files = Files::default();
     if is_wanted("cli") {
-        measure("CLI", LARGE, Cli::start);
+        measure::<Cli>("CLI", LARGE, &mut files);
     }
     if is_wanted("http") {
-        measure("HTTP", LARGE, Http::start);
+        measure::<Http>("HTTP", LARGE, &mut files);
+    }
+    if is_wanted("python") {
+        measure::<Python>("Python", LARGE, &mut files);
     }
     if is_wanted("lambda") {
-        measure("Lambda", LARGE_ON_LAMBDA, Lambda::start);
+        measure::<Lambda>("Lambda", LARGE_ON_LAMBDA, &mut files);
     }
 }
 
-fn measure<I: Interface>(name: &str, large: usize, start: fn() -> I) {
+fn measure<I: Interface>(name: &str, large: usize, files: &mut Files) {
     let sizes = [SMALL, large].map(|size| {
-        let mut times = whole_jobs(size, start);
-        times.push(reuse(size, start()));
-        times.extend(operations(size, start()));
-        times
+        let mut times = Times::default();
+        whole_jobs::<I>(size, files, &mut times);
+        reuse::<I>(size, &mut times);
+        operations::<I>(size, &mut times);
+        times.0
     });
     println!("\n{name:24}{:>20}{:>24}", format!("{SMALL} chunks"), format!("{large} chunks"));
     for ((feature, small), (_, large)) in sizes[0].iter().zip(&sizes[1]) {
@@ -55,70 +65,79 @@ fn measure<I: Interface>(name: &str, large: usize, start: fn() -> I) {
     }
 }
 
-type Times = Vec<(&'static str, f64)>;
+#[derive(Default)]
+struct Times(Vec<(&'static str, f64)>);
 
-/// From the file to its last result, each on a back end of its own.
-fn whole_jobs<I: Interface>(size: usize, start: fn() -> I) -> Times {
-    let times = FEATURES.iter().map(|feature| {
-        let mut interface = start();
-        interface.rig().write(feature.file, (feature.content)(size));
-        interface.rig().provider.mood().answer = Some(feature.answer);
+impl Times {
+    fn take<T>(&mut self, name: &'static str, act: impl FnOnce() -> T) -> T {
         let began = Instant::now();
-        let job = interface.run(feature.file, &(feature.fields)());
-        let took = began.elapsed().as_secs_f64();
-        let job = interface.ask(&format!("status {job} --json"), &format!("GET /jobs/{job}"));
-        assert_eq!(job["state"], "succeeded", "{}: {job}", feature.name);
-        assert_eq!(job["progress"]["chunks"], size, "{}", feature.name);
-        (feature.name, took)
-    });
-    times.collect()
+        let outcome = act();
+        self.0.push((name, began.elapsed().as_secs_f64()));
+        outcome
+    }
 }
 
-fn reuse(size: usize, mut interface: impl Interface) -> (&'static str, f64) {
-    let [_, took] = ["first.jsonl", "again.jsonl"].map(|file| {
-        interface.rig().write(file, prompts(size, "Route:"));
-        let began = Instant::now();
-        interface.run(file, &json!({"cache": true}));
-        began.elapsed().as_secs_f64()
-    });
-    assert_eq!(interface.rig().provider.ledger().calls(), size);
-    ("reuse every answer", took)
+/// On a back end of its own.
+fn start<I: Interface>(answer: &str) -> (I, Arc<Provider>) {
+    let mut rig = I::back_end().with_chosen_binary();
+    let provider = Provider::start(&mut rig, answer);
+    (I::start(rig), provider)
+}
+
+/// From the file to its last result.
+fn whole_jobs<I: Interface>(size: usize, files: &mut Files, times: &mut Times) {
+    let is_skipped = |name| std::env::args().any(|it| it.strip_prefix("--skip=") == Some(name));
+    for feature in FEATURES.iter().filter(|feature| !is_skipped(feature.name)) {
+        let (mut interface, _) = start::<I>(feature.answer);
+        interface.rig().write(feature.file, files.of(feature, size));
+        let job = times.take(feature.name, || interface.run(feature.file, &(feature.fields)()));
+        let job = interface.ask(&format!("status {job}"), &format!("GET /jobs/{job}"));
+        assert_eq!(job["state"], "succeeded", "{}: {job}", feature.name);
+        assert_eq!(job["progress"]["chunks"], size, "{}", feature.name);
+    }
+}
+
+fn reuse<I: Interface>(size: usize, times: &mut Times) {
+    let ((mut interface, provider), rows) = (start::<I>(ANSWER), prompts(size, "Route:"));
+    for file in ["first.jsonl", "again.jsonl"] {
+        interface.rig().write(file, &rows);
+    }
+    interface.run("first.jsonl", &json!({"cache": true}));
+    times.take("reuse every answer", || interface.run("again.jsonl", &json!({"cache": true})));
+    assert_eq!(provider.calls.load(Relaxed), size);
 }
 
 /// What an operator does to jobs whose every chunk has failed.
-fn operations(size: usize, mut interface: impl Interface) -> Times {
-    let mut times = Times::new();
-    let mut time = |name, act: &mut dyn FnMut()| {
-        let began = Instant::now();
-        act();
-        times.push((name, began.elapsed().as_secs_f64()));
-    };
-    let mut retried = String::new();
+fn operations<I: Interface>(size: usize, times: &mut Times) {
+    let (mut interface, provider) = start::<I>(ANSWER);
     for name in ["retried", "redriven"] {
-        let rows = prompts(size, &format!("<<status:400>> {name}"));
-        interface.rig().write(&format!("{name}.jsonl"), rows);
+        interface.rig().write(&format!("{name}.jsonl"), prompts(size, &format!("{POISON} {name}")));
     }
-    time("fail every chunk", &mut || retried = interface.run("retried.jsonl", &json!({})));
-    time("list dead letters", &mut || {
-        assert_eq!(interface.ask("dlq list --json", "GET /dlq")["count"], size);
+    provider.refuses.store(true, Relaxed);
+    let job = times.take("fail every chunk", || interface.run("retried.jsonl", &json!({})));
+    provider.refuses.store(false, Relaxed);
+    times.take("retry", || {
+        interface.ask(&format!("retry {job}"), &format!("POST /jobs/{job}/retry"));
+        interface.await_success(&job);
     });
-    let redriven = interface.run("redriven.jsonl", &json!({}));
-    interface.rig().provider.mood().healed = true;
-    time("retry", &mut || {
-        interface.ask(&format!("retry {retried} --json"), &format!("POST /jobs/{retried}/retry"));
-        interface.await_success(&retried);
-    });
-    time("redrive", &mut || {
-        interface.ask("dlq redrive --json", "POST /dlq/redrive");
-        interface.await_success(&redriven);
-    });
-    time("read the results", &mut || assert_eq!(interface.read_results(&retried), size));
-    time("status", &mut || {
-        interface.ask(&format!("status {retried} --json"), &format!("GET /jobs/{retried}"));
-    });
-    time("list jobs", &mut || drop(interface.ask("jobs --json", "GET /jobs")));
-    time("delete", &mut || {
-        interface.ask(&format!("delete {retried} --json"), &format!("DELETE /jobs/{retried}"));
-    });
+    assert_eq!(times.take("read the results", || interface.read_results(&job)).count(), size);
+
+    if I::IS_FOR_OPERATORS {
+        for (name, format) in [("download as CSV", "csv"), ("download as xlsx", "xlsx")] {
+            assert!(times.take(name, || interface.download(&job, format)) > size);
+        }
+        provider.refuses.store(true, Relaxed);
+        let redriven = interface.run("redriven.jsonl", &json!({}));
+        provider.refuses.store(false, Relaxed);
+        let letters = times.take("list dead letters", || interface.ask("dlq list", "GET /dlq"));
+        assert_eq!(letters["count"], size);
+        times.take("redrive", || {
+            interface.ask("dlq redrive", "POST /dlq/redrive");
+            interface.await_success(&redriven);
+        });
+    }
+    times.take("status", || interface.ask(&format!("status {job}"), &format!("GET /jobs/{job}")));
+    times.take("list jobs", || interface.ask("jobs", "GET /jobs"));
     times
+        .take("delete", || interface.ask(&format!("delete {job}"), &format!("DELETE /jobs/{job}")));
 }

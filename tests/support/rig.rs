@@ -68,9 +68,9 @@ impl Rig {
         rig
     }
 
-    /// For a benchmark, which measures the build that `BINARY` names, if any.
+    /// For a benchmark, which measures the build that `PROMPTMILL_BIN` names, if any.
     pub fn with_chosen_binary(mut self) -> Self {
-        if let Ok(binary) = std::env::var("BINARY") {
+        if let Ok(binary) = std::env::var("PROMPTMILL_BIN") {
             self.binary = fs::canonicalize(binary).unwrap().display().to_string();
         }
         self
