@@ -35,6 +35,8 @@ pub trait Interface {
 
     fn await_success(&mut self, job: &str) {
         let _worker = self.rig().start("worker");
+        // Asking for the status over and over would take a core from the worker.
+        self.rig().run(&format!("results {job} --follow --format jsonl"));
         self.rig().until_state(job, "succeeded");
     }
 

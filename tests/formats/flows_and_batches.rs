@@ -43,7 +43,7 @@ pub fn live(rig: &Rig) -> (FlowsAndBatches, Vec<(&'static str, String)>) {
     let running_batch = leave_a_batch_running(rig);
     let (batch_file, batch_request) = running_batch_at_provider(rig);
     rig.provider.batches().hold_after = None;
-    until("it has ended there", || rig.provider.batches().batches[0].phase == Phase::Ended);
+    await_first_batch(rig);
 
     let job_of = |words: &str, status| {
         rig.run(words).exits(status);
@@ -85,6 +85,10 @@ fn leave_a_batch_running(rig: &Rig) -> String {
     run.signal("INT");
     run.wait().exits(130);
     id
+}
+
+fn await_first_batch(rig: &Rig) {
+    until("the provider has ended it", || rig.provider.batches().batches[0].phase == Phase::Ended);
 }
 
 fn provider(rig: &Rig) -> Client {
@@ -137,6 +141,8 @@ impl FlowsAndBatches {
             .header("content-type", "application/json")
             .post("/v1/batches", &self.batch_request)
             .is(200);
+        // A batch as old as this one is checked only once a minute.
+        await_first_batch(rig);
         for (name, outputs) in [("running batch", &BATCHED[..]), ("half a flow", &["Length 10001"])]
         {
             let id = memories.job(name);
