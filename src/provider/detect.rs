@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use reqwest::Url;
 use tokio::sync::OnceCell;
 
@@ -59,12 +59,12 @@ impl OllamaDetector {
 
     /// The provider to use, if that is known by now.
     async fn chosen(&self) -> Option<&dyn Provider> {
-        let first = match self.first_check.get() {
-            Some(first) => first,
-            // Boxed, so that later calls carry none of its state.
-            None => Box::pin(self.first_check.get_or_init(|| self.probe())).await,
-        };
-        let is_ollama = first.or_else(|| self.second_check.get().copied())?;
+        self.first_check.get_or_init(|| self.probe()).await;
+        self.known()
+    }
+
+    fn known(&self) -> Option<&dyn Provider> {
+        let is_ollama = self.first_check.get()?.or_else(|| self.second_check.get().copied())?;
         Some(if is_ollama { &self.native } else { &*self.configured })
     }
 
@@ -77,11 +77,8 @@ impl OllamaDetector {
             Outcome::Answer { .. } | Outcome::ToolCalls { .. } | Outcome::Permanent { .. }
         ) && *Box::pin(self.second_check.get_or_init(second_check)).await
     }
-}
 
-#[async_trait]
-impl Provider for OllamaDetector {
-    async fn call(&self, request: Request<'_>) -> Reply {
+    async fn detect_and_call(&self, request: Request<'_>) -> Reply {
         if let Some(provider) = self.chosen().await {
             return provider.call(request).await;
         }
@@ -91,7 +88,7 @@ impl Provider for OllamaDetector {
         if self.came_from_ollama(&reply).await { self.native.call(request).await } else { reply }
     }
 
-    async fn passthrough(&self, route: Route, body: Bytes) -> PassthroughReply {
+    async fn detect_and_pass_through(&self, route: Route, body: Bytes) -> PassthroughReply {
         if let Some(provider) = self.chosen().await {
             return provider.passthrough(route, body).await;
         }
@@ -100,5 +97,26 @@ impl Provider for OllamaDetector {
             return self.native.passthrough(route, body).await;
         }
         passed
+    }
+}
+
+/// Written without `async_trait`, so that once the server is known, a call holds no future of this type's.
+impl Provider for OllamaDetector {
+    fn call<'a: 'call, 'r: 'call, 'call>(
+        &'a self,
+        request: Request<'r>,
+    ) -> BoxFuture<'call, Reply> {
+        match self.known() {
+            Some(provider) => provider.call(request),
+            None => Box::pin(self.detect_and_call(request)),
+        }
+    }
+
+    fn passthrough<'a: 'call, 'call>(
+        &'a self,
+        route: Route,
+        body: Bytes,
+    ) -> BoxFuture<'call, PassthroughReply> {
+        Box::pin(self.detect_and_pass_through(route, body))
     }
 }

@@ -80,9 +80,12 @@ impl Provider for OpenAiApis {
             Some(OpenAiApi::Responses) => return self.responses.call(request).await,
             None => {}
         }
-        let reply = self.chat.call(request).await;
-        if !names_responses_api(&reply.outcome) {
-            return reply;
+        // In a block of its own, so that this future has no room for a reply while it waits.
+        {
+            let reply = self.chat.call(request).await;
+            if !names_responses_api(&reply.outcome) {
+                return reply;
+            }
         }
         let reply = self.responses.call(request).await;
         if matches!(reply.outcome, Outcome::Answer { .. } | Outcome::ToolCalls { .. }) {
