@@ -9,7 +9,7 @@ use crate::domain::{DEFAULT_TENANT, JobId};
 use crate::engine::Scope::Everyone;
 use crate::engine::{
     Cursor, Forecast, JobFilter, JobList, JobRequest, JobView, Repeat, Result, ResultPage,
-    Submitted, Transcript, Updates, Worker,
+    Submitted, Transcript, Updates,
 };
 use crate::service::{DeadLetterAction, DeadLetterFilter, DeadLetterReport, Services};
 
@@ -20,22 +20,6 @@ impl Local {
     async fn flushed<T>(&self, result: Result<T>) -> Result<T> {
         self.0.engine.flush().await;
         result
-    }
-
-    /// Also cancels the job's batches at the provider, since no worker may be running. `delete`
-    /// does the same.
-    async fn cancel(&self, id: JobId) -> Result<JobView> {
-        let canceled = self.0.engine.jobs.cancel(Everyone, id).await?;
-        match Worker::wind_up_batches(&self.0.engine, id).await? {
-            true => self.job(id).await,
-            false => Ok(canceled),
-        }
-    }
-
-    async fn delete(&self, id: JobId) -> Result<JobView> {
-        let deleted = self.0.engine.jobs.delete(Everyone, id).await;
-        Worker::wind_up_batches(&self.0.engine, id).await?;
-        deleted
     }
 }
 
@@ -76,11 +60,11 @@ impl Api for Local {
 
     async fn steer(&self, id: JobId, action: Action) -> Result<JobView> {
         let job = match action {
-            Action::Cancel => self.cancel(id).await,
+            Action::Cancel => self.0.cancel_without_workers(id).await,
             Action::Pause => self.0.engine.jobs.pause(Everyone, id).await,
             Action::Resume(request) => self.0.engine.jobs.resume(Everyone, id, &request).await,
             Action::Retry(request) => self.0.engine.jobs.retry(Everyone, id, &request).await,
-            Action::Delete => self.delete(id).await,
+            Action::Delete => self.0.delete_without_workers(id).await,
         };
         // There may be no worker to finish a delete.
         self.0.engine.shared.cleanups.finish().await;

@@ -125,14 +125,14 @@ impl JobQueue {
 
     /// Stops the job for good. Calls in flight are dropped, and answers that are paid for stay.
     ///
-    /// Its batches at the provider, if any, are canceled by the next worker that runs.
+    /// If it has batches at the provider, this waits until they are canceled, which can take 10 minutes.
     pub async fn cancel(&self, id: JobId) -> Result<JobView> {
-        self.services.engine.jobs.cancel(Everyone, id).await
+        self.services.cancel_without_workers(id).await
     }
 
     /// Cancels the job if need be, and removes it with its input and its answers.
     pub async fn delete(&self, id: JobId) -> Result<JobView> {
-        let job = self.services.engine.jobs.delete(Everyone, id).await?;
+        let job = self.services.delete_without_workers(id).await?;
         self.services.engine.shared.cleanups.finish().await;
         Ok(job)
     }

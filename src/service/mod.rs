@@ -7,6 +7,7 @@ mod metrics;
 mod openai_batches;
 mod overview;
 mod scheduled_sweep;
+mod stopping;
 mod tenants;
 mod uploads;
 mod webhooks;

@@ -108,10 +108,11 @@ impl Worker {
             if let Some(error) =
                 handle.job()?.batching.remote.iter().find_map(|it| driver.api(&it.target).err())
             {
-                return Err(Error::Invalid(format!(
-                    "the job is stopped, but its batches must still be canceled at the provider, which a worker will do: {}",
-                    error.into_failure().message
-                )));
+                let cause = error.into_failure().message;
+                tracing::warn!(
+                    "the job is stopped, and a worker will cancel its batches, which this process cannot: {cause}"
+                );
+                return Ok(());
             }
             worker.drive_until_idle(&handle).await?;
             engine.sweeper.sweep_job(id).await
