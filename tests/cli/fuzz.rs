@@ -6,7 +6,7 @@ use promptmill::backend::embedded;
 use promptmill::ports::{DEAD_LETTER_QUEUE, Outgoing, Ports, Receive};
 
 use crate::support::fuzz::{fuzz, fuzz_one_in, printable};
-use crate::support::{Rig, prompts, until};
+use crate::support::{Rig, eventually, prompts, until};
 
 #[track_caller]
 fn assert_works_or_is_refused(rig: &Rig, command: &mut std::process::Command) {
@@ -56,8 +56,10 @@ fn mutated_messages_and_dead_letters_harm_no_job() {
     let Ports { queue: port, .. } = embedded::open(&rig.path("data")).unwrap();
     let send_mutations_of_a_message_in = |queue| {
         let (lease, wait) = (Duration::ZERO, Duration::ZERO);
-        let peek = Receive { max: 1, lease, wait, stop: Default::default() };
-        let sample = runtime.block_on(port.receive(queue, peek)).unwrap().remove(0).body;
+        let peek = || Receive { max: 1, lease, wait, stop: Default::default() };
+        // The worker's cleanup of the dead-letter queue hides its messages for a moment.
+        let receive = || runtime.block_on(port.receive(queue, peek())).unwrap().pop();
+        let sample = eventually("a message is visible", receive).body;
         let mut messages = Vec::new();
         fuzz(sample, |body| {
             let body = format!("{} ", printable(body));
