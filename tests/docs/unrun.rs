@@ -32,6 +32,7 @@ const BENCHMARKS: &[&str] = &[
     "benches/python/run",
     "benches/http/run",
     "benches/intake/run",
+    "cargo bench --bench batches",
     "scripts/with-stack cargo bench --bench aws",
     "scripts/with-stack cargo bench --bench features",
 ];
