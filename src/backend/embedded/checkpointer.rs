@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ffi};
 
 const PAGES_PER_CHECKPOINT: i64 = 3000;
 
@@ -35,7 +35,10 @@ impl Checkpointer {
                 requested.recv().ok().and_then(|()| Connection::open(path).ok())
             {
                 for () in std::iter::once(()).chain(requested) {
-                    (0..PASSES).for_each(|_| copy_log(&connection));
+                    for _ in 0..PASSES {
+                        copy_log(&connection);
+                        flush_file(&connection);
+                    }
                     done.store(true, Relaxed);
                 }
             }
@@ -59,6 +62,29 @@ impl Checkpointer {
 
 fn copy_log(connection: &Connection) {
     connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").ok();
+}
+
+/// SQLite flushes the file only in a checkpoint that reaches the end of the log, which under load is
+/// the writer's. This leaves little for that flush to do.
+///
+/// It uses SQLite's own handle, because closing a second one would drop this process's locks on the
+/// file.
+fn flush_file(connection: &Connection) {
+    let mut file: *mut ffi::sqlite3_file = std::ptr::null_mut();
+    // SAFETY: this opcode stores a pointer to the connection's open file, which lives as long as the
+    // connection. No other thread uses the connection.
+    unsafe {
+        let opcode = ffi::SQLITE_FCNTL_FILE_POINTER;
+        ffi::sqlite3_file_control(
+            connection.handle(),
+            c"main".as_ptr(),
+            opcode,
+            (&raw mut file).cast(),
+        );
+        if let Some(sync) = file.as_ref().and_then(|file| file.pMethods.as_ref()?.xSync) {
+            sync(file, ffi::SQLITE_SYNC_NORMAL);
+        }
+    }
 }
 
 fn pages_to_copy(connection: &Connection) -> rusqlite::Result<i64> {
