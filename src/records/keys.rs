@@ -1,7 +1,7 @@
 //! Every key in the store. Most records have a partition to themselves, which avoids hot
 //! partitions.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write as _};
 use std::marker::PhantomData;
 
 use super::{
@@ -23,8 +23,11 @@ pub struct Address<T> {
 }
 
 impl<T> Address<T> {
-    fn alone(partition: String) -> Self {
-        Partition::new(partition).at("-")
+    fn alone(partition: impl Display) -> Self {
+        // With room for most keys, since `to_string` would grow it piece by piece.
+        let mut text = String::with_capacity(48);
+        write!(text, "{partition}").expect("writing to memory cannot fail");
+        Partition::new(text).at("-")
     }
 
     pub fn delete(self, expect: Expect) -> Write {
@@ -49,11 +52,11 @@ impl<T> Partition<T> {
 }
 
 pub fn job(id: JobId) -> Address<Job> {
-    Address::alone(format!("job/{id}"))
+    Address::alone(format_args!("job/{id}"))
 }
 
 pub fn spec(nonce: Nonce) -> Address<LargeRecord<Spec>> {
-    Address::alone(format!("spec/{nonce}"))
+    Address::alone(format_args!("spec/{nonce}"))
 }
 
 pub fn manifests(nonce: Nonce) -> Partition<LargeRecord<Manifest>> {
@@ -65,7 +68,7 @@ pub fn manifest(nonce: Nonce, manifest: ManifestId) -> Address<LargeRecord<Manif
 }
 
 pub fn chunk(nonce: Nonce, index: u32) -> Address<Chunk> {
-    Address::alone(format!("c/{nonce}/{index:08x}"))
+    Address::alone(format_args!("c/{nonce}/{index:08x}"))
 }
 
 pub fn journal(nonce: Nonce) -> Partition<JournalPage> {
@@ -110,15 +113,15 @@ pub fn dead_messages() -> Partition<DeadMessage> {
 }
 
 pub fn dlq_cleanup_request() -> Address<DlqCleanupRequest> {
-    Address::alone("dlq/cleanup".into())
+    Address::alone("dlq/cleanup")
 }
 
 pub fn dlq_lock() -> Address<DlqLock> {
-    Address::alone("dlq/lock".into())
+    Address::alone("dlq/lock")
 }
 
 pub fn dlq_imported() -> Address<DlqImported> {
-    Address::alone("dlq/imported".into())
+    Address::alone("dlq/imported")
 }
 
 /// One tenant's jobs, or everyone's.
@@ -150,31 +153,32 @@ pub fn is_listing_place(place: &str) -> bool {
 }
 
 /// The request index: points from a request's hash to the latest job that was made from it.
+/// The SQLite back end knows these keys by their prefix, and indexes them in batches.
 pub fn request_index(request: Digest) -> Address<JobRef> {
-    Address::alone(format!("slot/{request}"))
+    Address::alone(format_args!("slot/{request}"))
 }
 
 /// The SQLite back end knows these keys by their prefix, and indexes them in batches.
 pub fn cache_entry(request: Digest) -> Address<CacheEntry> {
-    Address::alone(format!("o/{request}"))
+    Address::alone(format_args!("o/{request}"))
 }
 
 pub fn lease(worker: WorkerId) -> Address<Lease> {
-    Address::alone(format!("lease/{worker}"))
+    Address::alone(format_args!("lease/{worker}"))
 }
 
 pub fn tombstone(nonce: Nonce) -> Address<Tombstone> {
-    Address::alone(format!("tombstone/{nonce}"))
+    Address::alone(format_args!("tombstone/{nonce}"))
 }
 
 /// Format 1 kept another record under `quota/{limit}`. All that it held is learned again.
 pub fn quota(limit: Digest) -> Address<Quota> {
-    Address::alone(format!("quota/2/{limit}"))
+    Address::alone(format_args!("quota/2/{limit}"))
 }
 
 /// One of a fixed ring of records.
 pub fn activity(slot: u64) -> Address<ActivityMinute> {
-    Address::alone(format!("activity/{slot}"))
+    Address::alone(format_args!("activity/{slot}"))
 }
 
 pub fn policies() -> Partition<Policy> {
@@ -183,13 +187,13 @@ pub fn policies() -> Partition<Policy> {
 
 pub fn account(tenant: &str, shard: usize) -> Address<AccountShard> {
     match shard {
-        0 => Address::alone(format!("account/{tenant}")),
-        _ => Address::alone(format!("account/{tenant}/{shard}")),
+        0 => Address::alone(format_args!("account/{tenant}")),
+        _ => Address::alone(format_args!("account/{tenant}/{shard}")),
     }
 }
 
 pub fn user_queue(user: Digest) -> Address<UserQueue> {
-    Address::alone(format!("line/{user}"))
+    Address::alone(format_args!("line/{user}"))
 }
 
 pub fn api_keys() -> Partition<ApiKey> {
@@ -197,11 +201,11 @@ pub fn api_keys() -> Partition<ApiKey> {
 }
 
 pub fn grant(token: Digest) -> Address<Grant> {
-    Address::alone(format!("grant/{token}"))
+    Address::alone(format_args!("grant/{token}"))
 }
 
 pub fn upload(file: FileId) -> Address<Upload> {
-    Address::alone(format!("upload/{file}"))
+    Address::alone(format_args!("upload/{file}"))
 }
 
 /// A tenant's files in OpenAI's Files API, sorted by id.
@@ -219,11 +223,11 @@ pub fn batch_trials(nonce: Nonce) -> Partition<BatchTrial> {
 }
 
 pub fn split_settings(nonce: Nonce) -> Address<SplitSettings> {
-    Address::alone(format!("intake/{nonce}"))
+    Address::alone(format_args!("intake/{nonce}"))
 }
 
 pub fn webhook_delivery(id: Digest) -> Address<WebhookDelivery> {
-    Address::alone(format!("notice/{id}"))
+    Address::alone(format_args!("notice/{id}"))
 }
 
 /// The kinds of record that can fall due.

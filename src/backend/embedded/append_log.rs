@@ -1,9 +1,10 @@
-//! Takes new entries of the reuse index in the order that they come, and indexes them in batches.
+//! Takes new entries of the reuse and request indexes in the order that they come, and indexes them
+//! in batches.
 //!
-//! Each answer adds an entry whose key is a hash. In the `records` table, each would rewrite a random
-//! page of that table's index. So they are appended to a table with no index, which is just as
-//! durable, and moved to `records` in key order once there are many. Meanwhile each process finds
-//! them through a map in memory. A row in the log overrides a record with the same key.
+//! Each answer and each job adds an entry whose key is a hash. In the `records` table, each would
+//! rewrite a random page of that table's index. So they are appended to a table with no index, which
+//! is just as durable, and moved to `records` in key order once there are many. Meanwhile each process
+//! finds them through a map in memory. A row in the log overrides a record with the same key.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -12,7 +13,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use crate::ports::{Key, Put, Record, Version};
 
-const REUSE_INDEX_PREFIX: &str = "o/";
+const HASHED_PREFIXES: [&str; 2] = ["o/", "slot/"];
 
 /// The sort key of a record that has its partition to itself.
 pub const SORT: &str = "-";
@@ -32,7 +33,7 @@ pub struct AppendLog {
 impl AppendLog {
     /// Whether the log may hold this key.
     pub fn covers(key: &Key) -> bool {
-        key.partition.starts_with(REUSE_INDEX_PREFIX) && key.sort == SORT
+        HASHED_PREFIXES.iter().any(|prefix| key.partition.starts_with(prefix)) && key.sort == SORT
     }
 
     /// Learns what other processes have appended. Call it first in each transaction that uses the log.

@@ -199,12 +199,19 @@ impl<'db> Writer<'db> {
         Ok(if repeated { Written::Applied } else { Written::Conflict(stored) })
     }
 
-    /// The log takes only plain, unconditional puts. For any other write, the key leaves the log.
+    /// The log takes only plain puts whose condition holds. For any other write, the key leaves the log.
     fn try_append(&mut self, Write { key, expect, change }: &Write) -> rusqlite::Result<bool> {
+        if !AppendLog::covers(key) {
+            return Ok(false);
+        }
+        let holds = match *expect {
+            Expect::Anything => true,
+            Expect::Absent => self.reader.version(key)?.is_none(),
+            Expect::Version(version) => self.reader.version(key)? == Some(version),
+        };
         let Reader { db, log, .. } = &mut self.reader;
-        match (expect, change) {
-            _ if !AppendLog::covers(key) => Ok(false),
-            (Expect::Anything, Change::Put(put)) if put.due.is_none() && !put.dies_with_process => {
+        match change {
+            Change::Put(put) if holds && put.due.is_none() && !put.dies_with_process => {
                 log.append(db, key, put).map(|()| true)
             }
             _ => log.merge_key(db, key).map(|()| false),

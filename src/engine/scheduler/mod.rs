@@ -13,6 +13,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
 
 pub use self::accounts::Accounts;
 use self::accounts::TenantWrites;
@@ -47,6 +48,8 @@ pub struct Scheduler {
     messages: MessageQueue,
     pub local_queue: LocalQueue,
     local_worker: Mutex<Option<Weak<dyn LocalWorker>>>,
+    /// The sends of new jobs' first messages.
+    first_sends: TaskTracker,
     clock: Clock,
     random: Random,
     tuning: Tuning,
@@ -70,6 +73,7 @@ impl Scheduler {
             messages: shared.messages.clone(),
             local_queue: LocalQueue::default(),
             local_worker: Mutex::default(),
+            first_sends: TaskTracker::new(),
             clock: shared.clock,
             random: shared.random.clone(),
             tuning: shared.setup.tuning,
@@ -225,9 +229,26 @@ impl Scheduler {
         }
     }
 
+    /// For a new job, which is accepted either way: the sweeper sends what could not be sent now.
+    pub fn dispatch_in_background(self: &Arc<Self>, job: Versioned<Job>, messages: Vec<Message>) {
+        let (scheduler, handle, job) =
+            (self.clone(), self.jobs.track_known(job.clone()), job.value);
+        self.first_sends.spawn(async move {
+        if let Err(error) = scheduler.dispatch(&handle, &job, messages).await {
+            tracing::warn!(job_id = %job.id, %error, "could not send a new job's first messages");
+        }
+    });
+    }
+
+    /// Waits for all that [`Self::dispatch_in_background`] has begun.
+    pub async fn finish_first_sends(&self) {
+        self.first_sends.close();
+        self.first_sends.wait().await;
+    }
+
     /// Sends the messages of a committed revision. The job's next advance records that they were
     /// sent.
-    pub async fn dispatch(
+    async fn dispatch(
         self: &Arc<Self>,
         handle: &Arc<JobHandle>,
         job: &Job,

@@ -57,6 +57,7 @@ impl Scheduler {
     }
 
     pub async fn flush(self: &Arc<Self>) {
+        self.finish_first_sends().await;
         // The second round confirms the messages that the first one sent.
         for _ in 0..2 {
             let mut jobs = self.jobs.handles();

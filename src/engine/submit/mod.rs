@@ -129,6 +129,11 @@ impl Submitter {
         self.accept(checked, Input::Upload(file), false).await
     }
 
+    /// A new job's first messages are sent after its submit has returned. This waits for them.
+    pub async fn finish_sends(&self) {
+        self.scheduler.finish_first_sends().await;
+    }
+
     async fn accept(
         &self,
         checked: &CheckedRequest,
@@ -252,11 +257,8 @@ impl Submitter {
         }
 
         tracing::info!(job_id = %blank.id, tenant = blank.origin.tenant, chunks = job.value.chunks(), "job submitted");
-        let (handle, job) = (self.jobs.track_known(job.clone()), job.value);
-        // The job is accepted either way: the sweeper sends what could not be sent now.
-        if let Err(error) = self.scheduler.dispatch(&handle, &job, messages).await {
-            tracing::warn!(job_id = %job.id, %error, "could not send a new job's first messages");
-        }
-        Ok(Some(JobView::of(&job, self.clock.now())))
+        let view = JobView::of(&job.value, self.clock.now());
+        self.scheduler.dispatch_in_background(job, messages);
+        Ok(Some(view))
     }
 }

@@ -1,4 +1,4 @@
-//! Entries of the reuse index are appended to a log first. No caller can tell.
+//! Entries of the reuse and request indexes are appended to a log first. No caller can tell.
 
 use promptmill::ports::Expect::Anything;
 use promptmill::ports::{Key, Store};
@@ -21,7 +21,8 @@ async fn random_writes_by_two_processes_match_the_model() {
     let folder = Folder::new();
     let (first, second) = (folder.open().store, folder.open().store);
     for seed in 0..100 {
-        model::check_in(&[&*first, &*second], &format!("o/{seed}"), seed).await;
+        let prefix = if seed % 2 == 0 { "o" } else { "slot" };
+        model::check_in(&[&*first, &*second], &format!("{prefix}/{seed}"), seed).await;
     }
     assert!(folder.number("SELECT count(*) FROM append_log") > 0);
 }
