@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+use super::allocator;
 use super::api::{Action, Api};
 use super::exit::{Exit, Stop};
 use super::reader::{Reader, Sink, Until};
@@ -92,6 +93,7 @@ async fn work_here(
 ) -> Result<(), Stop> {
     let engine = &services.engine;
     let worker = Worker::register_for(engine, id).await?;
+    allocator::expect_calls_in_flight(worker.calls_max());
     tokio::select! {
         () = worker.run(stop) => engine.jobs.interrupt(id).await?,
         fault = worker.lasting_fault() => return Err(fault.into()),

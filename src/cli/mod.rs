@@ -1,5 +1,6 @@
 //! The command line: parse, call, render. Results go to standard output, all else to standard error.
 
+mod allocator;
 mod api;
 mod args;
 mod batches;
@@ -43,7 +44,11 @@ use self::terminal::{Reporter, note};
 use crate::config::{Settings, logging};
 use crate::engine::RetryRequest;
 
+/// Four times tokio's default. Chunks then reach each write in larger groups, and share its cost.
+const TASKS_BETWEEN_IO_POLLS: u32 = 255;
+
 pub fn main() -> ExitCode {
+    allocator::set_defaults();
     let cli = Cli::parse();
     logging::start(matches!(cli.command, Command::Worker { .. } | Command::Serve(_)));
     // Each call in flight is a socket, and the usual soft limit is 1,024 or less.
@@ -61,9 +66,10 @@ pub fn main() -> ExitCode {
 fn run_to_end(cli: Cli) -> Result<Exit, Stop> {
     let runtime = match cli.command {
         // One job's calls need far less than a core, and SQLite has a thread of its own.
-        Command::Run(_) | Command::Bridge => {
-            tokio::runtime::Builder::new_current_thread().enable_all().build()
-        }
+        Command::Run(_) | Command::Bridge => tokio::runtime::Builder::new_current_thread()
+            .event_interval(TASKS_BETWEEN_IO_POLLS)
+            .enable_all()
+            .build(),
         _ => tokio::runtime::Runtime::new(),
     };
     let runtime = runtime.map_err(|error| Stop::usage(format!("cannot start: {error}")))?;

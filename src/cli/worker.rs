@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::allocator;
 use super::exit::{Exit, Stop};
 use super::listen::listen;
 use super::signals::on_interrupt;
@@ -60,6 +61,7 @@ pub async fn register(services: &Arc<Services>, args: &WorkerArgs) -> Result<Arc
     args.queues.iter().try_for_each(|queue| services.setup().check_queue(queue))?;
     let mut queues = services.setup().queues.clone();
     queues.retain(|queue| args.queues.is_empty() || args.queues.contains(queue));
+
     let slots = args.concurrency.map(|calls| calls as usize);
     let options = WorkerOptions {
         queues,
@@ -68,7 +70,9 @@ pub async fn register(services: &Arc<Services>, args: &WorkerArgs) -> Result<Arc
         grace: args.grace,
         ..WorkerOptions::default()
     };
-    Ok(Worker::register(&services.engine, options).await?)
+    let worker = Worker::register(&services.engine, options).await?;
+    allocator::expect_calls_in_flight(worker.calls_max());
+    Ok(worker)
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

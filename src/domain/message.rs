@@ -23,7 +23,7 @@ pub enum Task {
     /// Add chunks to the job: those of its upload, or the next round of a reduce.
     Plan { asked_in: u64 },
     /// The copy of a dead letter. Moved back to its queue, it reopens the chunk.
-    Reopen(DeadLetter),
+    Reopen(Box<DeadLetter>),
     /// Do what is due for the job's batches at the provider.
     Batches,
 }

@@ -60,14 +60,14 @@ impl Scheduler {
             tracing::info!(job_id = %job.id, index = chunk.index, code, "chunk failed");
             if gets_dead_letter(code) {
                 self.observer.dead_letter(code);
-                let task = Task::Reopen(DeadLetter {
+                let task = Task::Reopen(Box::new(DeadLetter {
                     chunk,
                     code: code.to_owned(),
                     tenant: job.origin.tenant.clone(),
                     queue: job.options.queue.clone(),
                     failed_at: self.clock.now(),
                     deferrals: 0,
-                });
+                }));
                 let message = Message { job: job.reference(), revision: job.revision, task };
                 copies.push(MessageQueue::encode(message, &job.origin.tenant, Duration::ZERO));
             }

@@ -7,6 +7,7 @@ use futures::future::join_all;
 
 use super::admission::Admitted;
 use super::request::{Call, ModelRequest, Request, Row, ToolRequest};
+use super::send::Received;
 use super::{Worker, repeated_errors};
 use crate::domain::{
     Attempt, Billing, CallId, Digest, Failure, Job, Outcome, Timestamp, ToolOutcome, code,
@@ -44,10 +45,26 @@ impl Worker {
         let work = async {
             match &call.request {
                 Request::Model(request) => {
-                    let mut attempt = self.call_model(row, request, &mut admitted).await;
-                    repeated_errors::check(row, call.id.step, request, &mut attempt).await;
-                    self.fail_over(&row.job, request, &mut attempt);
-                    Ending::Answered(attempt)
+                    let began = self.now();
+                    admitted.permits.iter_mut().for_each(|permit| permit.call_begins(began));
+                    let received = self
+                        .within_timeout(
+                            &row.job,
+                            &admitted.permits,
+                            began,
+                            pin!(self.send(row, request)),
+                        )
+                        .await;
+                    // Boxed, so that calls in flight carry none of its state.
+                    let attempt = Box::pin(self.assess(
+                        row,
+                        call.id,
+                        request,
+                        &mut admitted,
+                        began,
+                        received,
+                    ));
+                    Ending::Answered(attempt.await)
                 }
                 Request::Tool(request) => {
                     Ending::ToolEnded(Box::pin(call_tool(row, call.id, request)).await)
@@ -69,17 +86,18 @@ impl Worker {
         }
     }
 
-    async fn call_model(
+    /// Passes what came back to the limiter and the metrics, and finds out whether a failure is the
+    /// row's. `received` is `None` after a timeout.
+    async fn assess(
         &self,
         row: &Row,
+        id: CallId,
         request: &ModelRequest<'_>,
         admitted: &mut Admitted,
+        began: Timestamp,
+        received: Option<Received>,
     ) -> Attempt {
-        let (job, began) = (&row.job, self.now());
-        admitted.permits.iter_mut().for_each(|permit| permit.call_begins(began));
-        let timeout = self.call_timeout(job);
-        let received =
-            self.within_timeout(job, &admitted.permits, began, pin!(self.send(row, request))).await;
+        let (job, timeout) = (&row.job, self.call_timeout(&row.job));
         let (reply, response) = received.unwrap_or_else(|| (timed_out(job, timeout), None));
         let own_timeout = job.options.is_concurrency_automatic.then_some(timeout);
         admitted
@@ -109,6 +127,8 @@ impl Worker {
             let checks = admitted.permits.iter().map(|permit| permit.provider_is_up(began));
             attempt.provider_is_up = !Box::pin(join_all(checks)).await.contains(&false);
         }
+        repeated_errors::check(row, id.step, request, &mut attempt).await;
+        self.fail_over(job, request, &mut attempt);
         attempt
     }
 

@@ -1,6 +1,7 @@
 //! A chunk's path through a worker: load it, decide what it needs, and then run its calls, wait,
 //! or report it to its job. `row` has the calls.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ const HELD_WAIT_MAX: Duration = Duration::from_secs(1);
 const RECHECK_CLAIM: Duration = Duration::from_secs(5);
 
 impl Worker {
+    /// All but the calls is boxed. Thousands of tasks wait for a call here, and each is as large as its
+    /// largest future.
     pub(super) async fn run_chunk(
         &self,
         handle: &Arc<JobHandle>,
@@ -30,21 +33,54 @@ impl Worker {
         wanted: ChunkRef,
         slot_request: &mut SlotRequest,
     ) -> Result<Disposal> {
-        let mut current = match message.task {
+        let current = match message.task {
             // Skip the read. If a duplicate message came first, the claim's write will conflict.
             Task::Start(_) => VersionedChunk::new(wanted, None, &*handle.job()?),
-            _ => self.engine.reconciler.load(&*handle.job()?, wanted).await?,
+            _ => Box::pin(self.engine.reconciler.load(&*handle.job()?, wanted)).await?,
         };
         self.note_time_in_queue(&*handle.job()?, &current);
-        while current.chunk.generation == wanted.generation {
-            let round = match self.engine.reconciler.reconcile(handle, current).await? {
-                Reconciled::Unwanted => break,
-                Reconciled::Report(event) => {
-                    slot_request.withdraw();
-                    self.engine.scheduler.report(handle, event).await?;
-                    break;
+        let mut next = Next::Changed(current);
+        loop {
+            let callable =
+                match Box::pin(self.until_callable(handle, message, wanted, next, slot_request))
+                    .await?
+                {
+                    Continue(callable) => callable,
+                    Break(disposal) => return Ok(disposal),
+                };
+            next = self.run_calls(handle, callable, slot_request).await?;
+        }
+    }
+
+    /// Does all that the chunk needs except its calls. Ends when it needs one, or when the message has
+    /// served its purpose.
+    async fn until_callable(
+        &self,
+        handle: &Arc<JobHandle>,
+        message: &Message,
+        wanted: ChunkRef,
+        mut next: Next,
+        slot_request: &mut SlotRequest,
+    ) -> Result<ControlFlow<Disposal, VersionedChunk>> {
+        let event = loop {
+            let current = match next {
+                Next::Changed(current) if current.chunk.generation == wanted.generation => current,
+                Next::Changed(_) => return Ok(Break(Disposal::Done)),
+                Next::Defer(delay) => {
+                    return Box::pin(self.defer(handle, message, wanted, delay)).await.map(Break);
                 }
-                _ if self.stop.is_cancelled() => return Ok(Disposal::HandBack),
+                Next::Lost => return Ok(Break(Disposal::HandBack)),
+                Next::Suspended(event) => break *event,
+                // If the job has been resumed since this message, it has sent another.
+                Next::Blocked(reason) => {
+                    break Event::Blocked { reason: *reason, revision: message.revision };
+                }
+            };
+            next = match self.engine.reconciler.reconcile(handle, current).await? {
+                Reconciled::Unwanted => return Ok(Break(Disposal::Done)),
+                Reconciled::Report(event) => break event,
+                _ if self.stop.is_cancelled() => return Ok(Break(Disposal::HandBack)),
+                Reconciled::Callable(callable) => return Ok(Continue(callable)),
                 Reconciled::Busy { until, is_claimed, refusal } => {
                     let wait = until.since(self.now());
                     let wait = if is_claimed { wait.min(RECHECK_CLAIM) } else { wait };
@@ -55,32 +91,11 @@ impl Worker {
                     }
                     Box::pin(self.wait_or_defer(handle, wanted, wait, slot_request)).await?
                 }
-                Reconciled::Callable(callable) => {
-                    self.run_calls(handle, callable, slot_request).await?
-                }
             };
-            current = match round {
-                Next::Changed(changed) => changed,
-                Next::Defer(delay) => {
-                    return Box::pin(self.defer(handle, message, wanted, delay)).await;
-                }
-                Next::Suspended(event) => {
-                    slot_request.withdraw();
-                    self.engine.scheduler.report(handle, event).await?;
-                    break;
-                }
-                Next::Lost => return Ok(Disposal::HandBack),
-                Next::Blocked(reason) => {
-                    // If the job has been resumed since this message, it has sent another.
-                    self.engine
-                        .scheduler
-                        .report(handle, Event::Blocked { reason, revision: message.revision })
-                        .await?;
-                    break;
-                }
-            };
-        }
-        Ok(Disposal::Done)
+        };
+        slot_request.withdraw();
+        self.engine.scheduler.report(handle, event).await?;
+        Ok(Break(Disposal::Done))
     }
 
     fn note_time_in_queue(&self, job: &Job, current: &VersionedChunk) {
@@ -133,7 +148,7 @@ impl Worker {
     ) -> Result<Next> {
         let row = match Box::pin(self.load_row(handle, current.index)).await? {
             Ok(row) => row,
-            Err(reason) => return Ok(Next::Blocked(reason)),
+            Err(reason) => return Ok(Next::Blocked(reason.into())),
         };
         let mut history = Vec::new();
         if !current.chunk.history.is_empty() {

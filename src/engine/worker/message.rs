@@ -123,10 +123,10 @@ impl Worker {
         }
         let job = handle.job()?;
         let delay = doubled(REDRIVE_WAIT_FIRST, letter.deferrals).min(REDRIVE_WAIT_MAX);
-        let task = Task::Reopen(DeadLetter {
+        let task = Task::Reopen(Box::new(DeadLetter {
             deferrals: letter.deferrals.saturating_add(1),
             ..letter.clone()
-        });
+        }));
         self.send_copy(&letter.queue, &job, Message { task, ..*message }, delay).await
     }
 

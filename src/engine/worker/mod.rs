@@ -120,6 +120,11 @@ impl Worker {
         Self::register(engine, options).await
     }
 
+    /// The most calls that it would now have in flight.
+    pub fn calls_max(&self) -> usize {
+        self.slots.total()
+    }
+
     /// Waits for a storage fault that will not pass by itself. The worker keeps trying all the same.
     pub async fn lasting_fault(&self) -> PortError {
         let mut faults = self.fault.subscribe();

@@ -32,9 +32,9 @@ pub(super) enum Next {
     Changed(VersionedChunk),
     Defer(Duration),
     /// The job must pause.
-    Blocked(Failure),
+    Blocked(Box<Failure>),
     /// It waits for money or for a batch. The job is to be told, and sends a new message later.
-    Suspended(Event),
+    Suspended(Box<Event>),
     /// Its claim went to another worker, who may hold this very message.
     Lost,
 }
@@ -85,8 +85,7 @@ impl<'a> RowRun<'a> {
         }
     }
 
-    /// The commit is boxed. Thousands of tasks wait for a call here, and each is as large as its
-    /// largest future.
+    /// All but the wait for calls is boxed, to keep the task small.
     pub async fn run(mut self: Box<Self>, slot_request: &mut SlotRequest) -> Result<Next> {
         loop {
             // Decide which calls the row needs now. Those that follow from a new result are prepared
@@ -130,7 +129,7 @@ impl<'a> RowRun<'a> {
     }
 
     fn drop_unclaimed_calls_if_stopping(&mut self) {
-        if self.is_stopping() {
+        if self.is_stopping() && !(self.waiting.is_empty() && self.admitted.is_empty()) {
             self.waiting.clear();
             self.admitted.clear();
         }
@@ -140,21 +139,20 @@ impl<'a> RowRun<'a> {
     async fn prepare(&mut self, needed: &[CallId], slot_request: &mut SlotRequest) -> Result<()> {
         loop {
             let set_aside = self.set_aside.len();
-            self.prepare_round(needed, slot_request).await?;
+            let calls = self.compose(needed)?;
+            if !calls.is_empty() {
+                Box::pin(self.begin(calls, slot_request)).await;
+            }
             if self.set_aside.len() == set_aside {
                 return Ok(());
             }
         }
     }
 
-    /// Composes the `needed` calls that can begin. Each is answered from an earlier job, is set aside
-    /// for a batch, or else starts to wait for its admission.
-    async fn prepare_round(
-        &mut self,
-        needed: &[CallId],
-        slot_request: &mut SlotRequest,
-    ) -> Result<()> {
-        let calls = self.compose(needed)?;
+    /// Each call is answered from an earlier job, is set aside for a batch, or else starts to wait for
+    /// its admission.
+    #[expect(clippy::vec_box, reason = "each call stays in its box until it has been judged")]
+    async fn begin(&mut self, calls: Vec<Box<Call<'a>>>, slot_request: &mut SlotRequest) {
         let lookups = calls.iter().map(|call| self.worker.find_cached(self.row, call));
         let found = join_all(lookups).await;
         let (mut admissions, sends_batches) = (0, self.row.job.sends_batches());
@@ -179,7 +177,6 @@ impl<'a> RowRun<'a> {
             }
             self.release_funds(id);
         }
-        Ok(())
     }
 
     /// In a job that sends batches. Otherwise the call has been set aside, or the row stops.
@@ -309,7 +306,7 @@ impl<'a> RowRun<'a> {
         let had_claim = !self.in_flight.is_empty() || !self.unstored.is_empty();
         let stored = self.recorder.into_chunk();
         match self.stop {
-            Some(Stop::PauseJob(reason)) => Next::Blocked(reason),
+            Some(Stop::PauseJob(reason)) => Next::Blocked(reason.into()),
             _ if had_claim && stored.chunk.settlement().is_none() => Next::Lost,
             _ => Next::Changed(stored),
         }
@@ -319,7 +316,7 @@ impl<'a> RowRun<'a> {
         let next_retry = self.recorder.next_retry(needed);
         let current = self.recorder.into_chunk();
         match self.stop {
-            Some(Stop::PauseJob(reason)) => Ok(Next::Blocked(reason)),
+            Some(Stop::PauseJob(reason)) => Ok(Next::Blocked(reason.into())),
             _ if current.chunk.settlement().is_some() => Ok(Next::Changed(current)),
             Some(Stop::Defer(delay)) => Ok(Next::Defer(delay)),
             Some(Stop::Fault(error)) => Err(error),
@@ -328,14 +325,14 @@ impl<'a> RowRun<'a> {
                 let wanted = job.amount_to_ask_for(&Vec::from_iter(self.unfunded.into_values()));
                 let asked =
                     self.worker.engine.reconciler.ask_for_funds(&job, current, wanted).await?;
-                Ok(asked.map_or_else(Next::Changed, Next::Suspended))
+                Ok(asked.map_or_else(Next::Changed, |event| Next::Suspended(event.into())))
             }
             None if !self.set_aside.is_empty() => {
                 if let Some(delay) = self.set_aside.delay(self.worker, self.row, next_retry) {
                     return Ok(Next::Defer(delay));
                 }
                 let parked = self.worker.park(self.row, current, self.set_aside).await?;
-                Ok(parked.map_or_else(Next::Changed, Next::Suspended))
+                Ok(parked.map_or_else(Next::Changed, |event| Next::Suspended(event.into())))
             }
             Some(Stop::Recheck) | None => Ok(Next::Changed(current)),
         }

@@ -155,7 +155,7 @@ impl DeadLetterQueue {
             let Some(message) = message else { return self.register(&delivery.body, None).await };
             match (&jobs[&message.job], &message.task) {
                 (Some((job, index)), Task::Reopen(letter)) => {
-                    self.examine_copy(job, index, letter.clone()).await
+                    self.examine_copy(job, index, (**letter).clone()).await
                 }
                 (Some((job, _)), _) if !job.has_ended() => {
                     self.register(&delivery.body, Some(message)).await
