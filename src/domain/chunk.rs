@@ -151,7 +151,7 @@ impl Chunk {
         Self {
             calls: self.calls.iter().filter_map(OpenCall::reopened).collect(),
             steps: self.steps.iter().map(StepProgress::reopened).collect(),
-            history: self.history,
+            history: self.history.clone().restored(self.text()),
             ..Self::new(generation, job)
         }
     }
@@ -406,6 +406,7 @@ impl Chunk {
             *failure =
                 Failure { step: failure.step.take(), ..unknown_outcome(&failure.to_string()) };
         }
+        self.history.leave_out(settlement.text.as_ref());
         self.calls.retain_mut(|call| {
             call.forget_attempts();
             call.may_have_acted

@@ -104,7 +104,7 @@ impl JobData {
     }
 
     pub async fn history(&self, chunk: &Chunk) -> Result<Vec<Entry>> {
-        self.records.read_history(&chunk.history).await?.ok_or(Error::NotFound)
+        self.records.read_history(chunk).await?.ok_or(Error::NotFound)
     }
 
     /// Like [`JobData::chunks`], for a caller that wants their answers.

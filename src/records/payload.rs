@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::keys::{self, Address};
 use super::{LargeRecord, Manifest, Records, Tombstone, decode, encode, retrying};
-use crate::domain::{Entry, History, ManifestId, Nonce, Payload, Timestamp};
+use crate::domain::{Chunk, Entry, ManifestId, Nonce, Payload, Timestamp};
 use crate::ports::{Expect, PortResult, Write};
 
 pub const INLINE_BYTES_MAX: usize = 8 * 1024;
@@ -31,8 +31,9 @@ impl Records {
     }
 
     /// Oldest first. `None` if its job has been deleted.
-    pub async fn read_history(&self, history: &History) -> PortResult<Option<Vec<Entry>>> {
+    pub async fn read_history(&self, chunk: &Chunk) -> PortResult<Option<Vec<Entry>>> {
         const READ_AT_ONCE: usize = 16;
+        let history = chunk.history.clone().restored(chunk.text());
         let mut entries = Vec::new();
         for segments in history.segments.chunks(READ_AT_ONCE) {
             for segment in try_join_all(segments.iter().map(|segment| self.fetch(segment))).await? {
@@ -40,7 +41,7 @@ impl Records {
                 entries.extend(decode::<Vec<Entry>>(&segment)?);
             }
         }
-        entries.extend_from_slice(&history.recent);
+        entries.extend(history.recent);
         Ok(Some(entries))
     }
 

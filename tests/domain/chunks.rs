@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use promptmill::domain::{
-    CallId, Chunk, Command, Failure, Job, Money, NextAction, Quote, Usage, Verdict, WorkerId, code,
+    CallId, Chunk, Command, Entry, Failure, Job, Money, NextAction, Output, Payload, Quote,
+    Settlement, Usage, Verdict, WorkerId, code,
 };
 
 use crate::fixtures::*;
@@ -91,4 +92,27 @@ fn calls_in_backoff_keep_a_long_each_from_starting_more() {
     let mut needed: Vec<_> = items(0..1000).collect();
     chunk.limit_open_calls(&mut needed);
     assert_eq!(needed, items(0..1).chain(items(500..627)).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_flows_last_answer_is_stored_once_and_reads_back_whole() {
+    for (result, bytes_in_history) in [("héllo", 0), ("[\"héllo\"]", 6)] {
+        let (job, mut chunk) = opened();
+        chunk.history.recent.push(Entry {
+            call: CallId::default(),
+            output: Output::Answer("héllo".into()),
+            cache_key: None,
+            is_reused: false,
+            provenance: None,
+            rejection: None,
+        });
+        let whole = chunk.history.clone();
+        chunk.settle(Settlement {
+            text: Some(Payload::Inline(result.into())),
+            ..Verdict::Answered.into()
+        });
+        assert_eq!(chunk.history.recent[0].output.text().unwrap().len(), bytes_in_history);
+        assert_eq!(chunk.history.clone().restored(chunk.text()), whole);
+        assert_eq!(chunk.reopened(1, &job).history, whole);
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Digest, Part, Payload, Provenance, ToolResult, Turn};
+use crate::domain::{Digest, Part, Payload, Provenance, ToolResult, Turn, is_default};
 
 /// Identifies one call of a row. A job with a single prompt makes only the default one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -83,11 +83,34 @@ pub struct History {
     /// Blobs that each hold a list of older entries.
     pub segments: Vec<Payload>,
     pub recent: Vec<Entry>,
+    /// Whether the last entry's answer is left empty, because it is also the row's result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    ends_with_result: bool,
 }
 
 impl History {
     pub fn is_empty(&self) -> bool {
         self.segments.is_empty() && self.recent.is_empty()
+    }
+
+    /// Keeps the row's `result` from being stored twice.
+    pub fn leave_out(&mut self, result: Option<&Payload>) {
+        if let (Some(Payload::Inline(result)), Some(Entry { output: Output::Answer(answer), .. })) =
+            (result, self.recent.last_mut())
+            && answer.as_bytes() == result
+        {
+            (*answer, self.ends_with_result) = (String::new(), true);
+        }
+    }
+
+    /// Undoes [`Self::leave_out`].
+    pub fn restored(mut self, result: Option<&Payload>) -> Self {
+        if let (true, Some(Payload::Inline(result)), Some(last)) =
+            (std::mem::take(&mut self.ends_with_result), result, self.recent.last_mut())
+        {
+            last.output = Output::Answer(String::from_utf8_lossy(result).into_owned());
+        }
+        self
     }
 
     pub fn recent_size(&self) -> usize {

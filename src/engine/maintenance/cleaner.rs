@@ -195,7 +195,7 @@ impl Cleaner {
         // Cache entries first: they can only be found through their chunks.
         let mut cache_keys = Vec::new();
         for chunk in chunks.iter().flatten() {
-            let history = self.records.read_history(&chunk.history).await?.unwrap_or_default();
+            let history = self.records.read_history(chunk).await?.unwrap_or_default();
             cache_keys.extend(
                 history.iter().filter_map(|entry| entry.cache_key).chain(chunk.cache_keys()),
             );

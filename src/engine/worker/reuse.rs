@@ -76,7 +76,7 @@ impl Worker {
             };
             return Ok(records.fetch_text(text).await?.map(found));
         }
-        let history = records.read_history(&chunk.history).await?.unwrap_or_default();
+        let history = records.read_history(&chunk).await?.unwrap_or_default();
         if let Some(found) = history.into_iter().rfind(|found| found.cache_key == Some(key)) {
             let Entry { output, provenance, rejection, .. } = found;
             return Ok(Some(Cached::Result { output, provenance, rejection }));
