@@ -29,3 +29,15 @@ fn the_functions_alone_send_and_collect_a_batch() {
     assert_eq!(rig.provider.batches().sizes(), [19]);
     assert!(rig.provider.batches().is_clean());
 }
+
+#[test]
+fn an_invocation_parks_all_its_rows_once_an_earlier_one_has_passed_the_trial() {
+    let rig = Rig::aws();
+    rig.write_prompts(&prompts(10));
+    rig.submit("prompts.jsonl --batch");
+    let mut worker = InRole::start(&rig, "worker");
+    for event in [rig.sqs_event(1), rig.sqs_event(9)] {
+        worker.invoke(event);
+    }
+    assert_eq!(rig.provider.batches().sizes(), [9]);
+}

@@ -136,7 +136,7 @@ impl Job {
             for open in self.open.0.values_mut().filter(|open| !open.needs_funds) {
                 open.is_revoked = true;
             }
-            self.replan_backlogs();
+            self.replan_pending_batches();
         }
     }
 
@@ -145,7 +145,7 @@ impl Job {
     pub(super) fn change_options(&mut self, options: &JobOptions) {
         self.take_first_price(options);
         if self.options != *options {
-            self.replan_backlogs();
+            self.replan_pending_batches();
         }
         if self.options.deadline != options.deadline && self.batching.is_taken_back {
             self.batching_mut().is_taken_back = false;

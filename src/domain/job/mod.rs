@@ -19,7 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::advance::{Context, Effects};
-pub use self::batching::{Backlog, BatchEvent, BatchTask, Batching, Parking, Returned, Woken};
+pub use self::batching::{BatchEvent, BatchTask, Batching, Parking, PendingBatch, Returned, Woken};
 pub use self::command::{Command, Rejected};
 pub use self::counters::Counters;
 pub use self::event::{Event, InputSize, Planned, Reopening, Settled};

@@ -260,10 +260,15 @@ impl<'a> Recorder<'a> {
     }
 
     /// A call that has been marked for a batch, as it was then.
-    pub fn compose_batched(&mut self, id: CallId) -> Result<Box<Call<'a>>, Obstacle> {
-        match self.composer.compose(id, self.current.chunk.call(id), &self.flow, &self.entries)? {
-            Composed::Call(call) => Ok(call),
-            Composed::Mistake(_) => Err(Obstacle::Recheck),
+    /// That fails only in a process that differs from the one that marked it, as in its providers.
+    pub fn compose_batched(&mut self, id: CallId) -> Result<Box<Call<'a>>, Failure> {
+        match self.composer.compose(id, self.current.chunk.call(id), &self.flow, &self.entries) {
+            Ok(Composed::Call(call)) => Ok(call),
+            Err(Obstacle::PauseJob(reason) | Obstacle::Fail(reason)) => Err(reason),
+            Ok(Composed::Mistake(_)) | Err(_) => Err(Failure::new(
+                code::PROVIDER_BATCH,
+                "a request of the batch cannot be built again; resume the job with the version of promptmill that sent it",
+            )),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Backlog, Batching};
+use super::{Batching, PendingBatch};
 use crate::domain::job::Job;
 use crate::domain::{
     BatchProgress, BatchStage, BatchTag, BatchTarget, Chunk, Money, QueueQuota, RemoteBatch,
@@ -25,7 +25,7 @@ pub enum BatchEvent {
         replacing: Option<WorkerId>,
     },
     Released,
-    /// Rows of a backlog have been written into a batch, as of the job's `revision`.
+    /// Rows of a pending batch have been written into a batch, as of the job's `revision`.
     Drafted {
         batch: Box<RemoteBatch>,
         revision: u64,
@@ -34,7 +34,7 @@ pub enum BatchEvent {
         tag: BatchTag,
         progress: BatchProgress,
     },
-    /// None of the batch's requests ran, so its rows go back to their backlog.
+    /// None of the batch's requests ran, so its rows go back to their pending batch.
     NotRun {
         tag: BatchTag,
     },
@@ -48,7 +48,7 @@ pub enum BatchEvent {
         returned: Box<Returned>,
         has_answers: bool,
     },
-    /// These `rows` have been taken out of their backlog.
+    /// These `rows` have been taken out of their pending batch.
     Withdrawn {
         target: BatchTarget,
         rows: RowSet,
@@ -122,7 +122,7 @@ impl Job {
             }
             BatchEvent::Withdrawn { target, rows, returned } => {
                 let has_them = |waiting: &&mut RowSet| rows.is_subset(waiting);
-                let waiting = batching.backlog_mut(target).map(|backlog| &mut backlog.rows);
+                let waiting = batching.pending_for_mut(target).map(|pending| &mut pending.rows);
                 if let Some(waiting) = waiting.filter(has_them) {
                     *waiting -= rows;
                     batching.take_in(returned);
@@ -133,7 +133,7 @@ impl Job {
     }
 }
 
-impl Backlog {
+impl PendingBatch {
     fn back_off(&mut self, now: Timestamp) {
         self.not_before = now + doubled(REFUSAL_WAIT_FIRST, self.refusals).min(REFUSAL_WAIT_MAX);
         self.refusals += 1;
@@ -142,11 +142,11 @@ impl Backlog {
 
 impl Batching {
     fn add(&mut self, batch: &RemoteBatch) {
-        if let Some(backlog) = self.backlog_mut(&batch.target)
-            && !backlog.is_stale
-            && batch.rows.is_subset(&backlog.rows)
+        if let Some(pending) = self.pending_for_mut(&batch.target)
+            && !pending.is_stale
+            && batch.rows.is_subset(&pending.rows)
         {
-            backlog.rows -= &batch.rows;
+            pending.rows -= &batch.rows;
             self.remote.push(batch.clone());
         }
     }
@@ -178,30 +178,30 @@ impl Batching {
         let Some(batch) = self.outstanding().find(|batch| batch.tag == tag) else { return };
         let (target, tokens) = (batch.target.clone(), batch.tokens);
         let was_alone = self.outstanding().filter(|other| other.target == target).count() == 1;
-        if let Some(backlog) = self.backlog_mut(&target) {
-            backlog.quota = QueueQuota::after_refusal(backlog.quota, limit, tokens, was_alone);
+        if let Some(pending) = self.pending_for_mut(&target) {
+            pending.quota = QueueQuota::after_refusal(pending.quota, limit, tokens, was_alone);
         }
     }
 
     fn refuse(&mut self, tag: BatchTag, now: Timestamp) {
         let is_stale = self.batch(tag).is_some_and(|batch| batch.is_stale);
         let Some((target, rows)) = self.end(tag, BatchStage::Refused, now) else { return };
-        if let Some(backlog) = self.backlog_mut(&target) {
-            backlog.is_stale = is_stale || (backlog.is_stale && !backlog.rows.is_empty());
-            backlog.rows |= rows;
-            backlog.back_off(now);
+        if let Some(pending) = self.pending_for_mut(&target) {
+            pending.is_stale = is_stale || (pending.is_stale && !pending.rows.is_empty());
+            pending.rows |= rows;
+            pending.back_off(now);
         }
     }
 
     fn collect(&mut self, tag: BatchTag, returned: &Returned, has_answers: bool, now: Timestamp) {
         let Some((target, _)) = self.end(tag, BatchStage::Collected, now) else { return };
         self.take_in(returned);
-        match self.backlog_mut(&target) {
-            Some(backlog) if has_answers => {
-                (backlog.refusals, backlog.not_before) = (0, now);
-                backlog.quota = backlog.quota.map(QueueQuota::after_success);
+        match self.pending_for_mut(&target) {
+            Some(pending) if has_answers => {
+                (pending.refusals, pending.not_before) = (0, now);
+                pending.quota = pending.quota.map(QueueQuota::after_success);
             }
-            Some(backlog) => backlog.back_off(now),
+            Some(pending) => pending.back_off(now),
             None => {}
         }
     }

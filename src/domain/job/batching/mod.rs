@@ -1,8 +1,8 @@
 //! A job whose calls go through the provider's Batch API.
 //!
 //! A row whose calls wait for a batch is **parked**: it leaves the job's open chunks, and has no
-//! message, task or lease. It moves from a backlog into a remote batch, returns with that batch's
-//! results, and is then opened again to be counted or to make its next calls.
+//! message, task or lease. It moves from a pending batch into a remote batch, returns with that
+//! batch's results, and is then opened again to be counted or to make its next calls.
 //!
 //! One worker at a time, the job's **driver**, talks to the provider. `schedule` says what it is to
 //! do, `event` applies what it reports, and `parking` moves rows out of the window and back.
@@ -27,7 +27,7 @@ use crate::domain::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Batching {
-    backlogs: Vec<Backlog>,
+    pending: Vec<PendingBatch>,
     /// Those that have yet to be removed from the provider.
     pub remote: Vec<RemoteBatch>,
     /// The latest of those that have been, for the job's status.
@@ -36,7 +36,7 @@ pub struct Batching {
     finished: RowSet,
     /// Rows that have returned with calls left to make.
     unfinished: RowSet,
-    /// The most that the rows in backlogs and batches may have spent once they return.
+    /// The most that the rows in pending batches and batches may have spent once they return.
     reserved: Money,
     /// What the rows that have returned have spent.
     spent: Money,
@@ -52,7 +52,7 @@ pub struct Batching {
 
 /// The rows that wait to be put into a batch for one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Backlog {
+pub struct PendingBatch {
     pub target: BatchTarget,
     pub rows: RowSet,
     /// When the first of them was parked.
@@ -79,12 +79,12 @@ impl Batching {
         self.dispatch.is_some()
     }
 
-    pub fn backlog(&self, target: &BatchTarget) -> Option<&Backlog> {
-        self.backlogs.iter().find(|backlog| backlog.target == *target)
+    pub fn pending_for(&self, target: &BatchTarget) -> Option<&PendingBatch> {
+        self.pending.iter().find(|pending| pending.target == *target)
     }
 
-    fn backlog_mut(&mut self, target: &BatchTarget) -> Option<&mut Backlog> {
-        self.backlogs.iter_mut().find(|backlog| backlog.target == *target)
+    fn pending_for_mut(&mut self, target: &BatchTarget) -> Option<&mut PendingBatch> {
+        self.pending.iter_mut().find(|pending| pending.target == *target)
     }
 
     pub fn batch(&self, tag: BatchTag) -> Option<&RemoteBatch> {
@@ -98,30 +98,30 @@ impl Batching {
 
     /// Whether rows are kept out of batches because the provider takes no more for now.
     pub fn waits_for_queue(&self) -> bool {
-        let is_held_back = |backlog: &Backlog| backlog.quota.is_some() || backlog.refusals > 0;
-        self.backlogs.iter().any(|backlog| is_held_back(backlog) && !backlog.rows.is_empty())
+        let is_held_back = |pending: &PendingBatch| pending.quota.is_some() || pending.refusals > 0;
+        self.pending.iter().any(|pending| is_held_back(pending) && !pending.rows.is_empty())
     }
 
     /// Whether a batch that the provider has just had no room for is one row that no wait would let
     /// in. Its tokens are only an estimate, so in doubt it is tried a few times.
     pub fn never_fits(&self, batch: &RemoteBatch, limit: Option<u64>, refusal: &Failure) -> bool {
         const TRIES: u32 = 3;
-        let refusals = self.backlog(&batch.target).map_or(0, |backlog| backlog.refusals);
+        let refusals = self.pending_for(&batch.target).map_or(0, |pending| pending.refusals);
         let tokens = batch.tokens * if refusals >= TRIES { BYTES_PER_TOKEN } else { 1 };
         batch.rows.len() == 1
             && limit.map_or(refusal.code != code::RATE_LIMITED, |limit| tokens > limit)
     }
 
     /// Of `rows`, which wait for `target`, those that wait for no other. A row with calls to several
-    /// models is in a backlog or a batch for each.
+    /// models is in a pending batch or a batch for each.
     pub fn waiting_only_for(&self, target: &BatchTarget, rows: &RowSet) -> RowSet {
         let others = self.waiting().filter(|(other, _)| *other != target);
         others.fold(rows.clone(), |rows, (_, elsewhere)| rows - elsewhere)
     }
 
     fn waiting(&self) -> impl Iterator<Item = (&BatchTarget, &RowSet)> {
-        let backlogs = self.backlogs.iter().map(|backlog| (&backlog.target, &backlog.rows));
-        backlogs.chain(self.remote.iter().map(|batch| (&batch.target, &batch.rows)))
+        let pending = self.pending.iter().map(|pending| (&pending.target, &pending.rows));
+        pending.chain(self.remote.iter().map(|batch| (&batch.target, &batch.rows)))
     }
 
     fn row_sets(&self) -> impl Iterator<Item = &RowSet> {
@@ -134,9 +134,9 @@ impl Batching {
 
     /// Stores runs of neighbouring rows as runs.
     fn compact(&mut self) {
-        let backlogs = self.backlogs.iter_mut().map(|backlog| &mut backlog.rows);
+        let pending = self.pending.iter_mut().map(|pending| &mut pending.rows);
         let batches = self.remote.iter_mut().map(|batch| &mut batch.rows);
-        for rows in backlogs.chain(batches).chain([&mut self.finished, &mut self.unfinished]) {
+        for rows in pending.chain(batches).chain([&mut self.finished, &mut self.unfinished]) {
             rows.optimize();
         }
     }

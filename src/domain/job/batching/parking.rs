@@ -1,6 +1,6 @@
 //! How rows leave a job's window to wait for a batch, and how they come back.
 
-use super::{Backlog, Batching};
+use super::{Batching, PendingBatch};
 use crate::domain::job::{Dispatch, Job, OpenChunk, Spending, State};
 use crate::domain::{BatchTarget, ChunkRef, LivePace, Money, RowSet, Timestamp};
 
@@ -46,20 +46,20 @@ impl Batching {
         Spending { cost: Money::ZERO, unconfirmed: self.spent, reserved: self.reserved }
     }
 
-    fn add_to_backlog(&mut self, target: &BatchTarget, row: u32, now: Timestamp) {
-        if self.backlog(target).is_none() {
-            self.backlogs.push(Backlog::new(target.clone()));
+    fn add_to_pending(&mut self, target: &BatchTarget, row: u32, now: Timestamp) {
+        if self.pending_for(target).is_none() {
+            self.pending.push(PendingBatch::new(target.clone()));
         }
-        if let Some(backlog) = self.backlog_mut(target) {
-            if backlog.rows.is_empty() {
-                (backlog.since, backlog.is_stale) = (now, false);
+        if let Some(pending) = self.pending_for_mut(target) {
+            if pending.rows.is_empty() {
+                (pending.since, pending.is_stale) = (now, false);
             }
-            backlog.rows.insert(row);
+            pending.rows.insert(row);
         }
     }
 }
 
-impl Backlog {
+impl PendingBatch {
     fn new(target: BatchTarget) -> Self {
         Self {
             target,
@@ -93,7 +93,7 @@ impl Job {
         batching.reserved += parking.reserved;
         batching.pace = batching.pace.slower(parking.pace);
         batching.calls_per_row = batching.calls_per_row.max(parking.calls);
-        parking.targets.iter().for_each(|target| batching.add_to_backlog(target, index, now));
+        parking.targets.iter().for_each(|target| batching.add_to_pending(target, index, now));
     }
 
     /// The rows that have returned and may be opened, if `leaving` chunks are about to make room.
@@ -136,13 +136,13 @@ impl Job {
         }
     }
 
-    /// Has the rows that are in no batch yet taken out of their backlogs, and planned again.
-    pub(in crate::domain::job) fn replan_backlogs(&mut self) {
+    /// Has the rows that are in no batch yet taken out of their pending batches, and planned again.
+    pub(in crate::domain::job) fn replan_pending_batches(&mut self) {
         if self.batching.is_idle() {
             return;
         }
         let batching = self.batching_mut();
-        batching.backlogs.iter_mut().for_each(|backlog| backlog.is_stale = true);
+        batching.pending.iter_mut().for_each(|pending| pending.is_stale = true);
         batching.remote.iter_mut().for_each(|batch| batch.is_stale = true);
     }
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::Backlog;
+use super::PendingBatch;
 use crate::domain::job::{Context, Dispatch, Job, State};
 use crate::domain::{BatchStage, BatchTag, BatchTarget, RemoteBatch, Timestamp};
 
-/// A backlog is sent without waiting for more rows once it has this many, or is this old.
-const BACKLOG_FULL: u64 = 50_000;
-const BACKLOG_AGE_MAX: Duration = Duration::from_secs(120);
+/// A pending batch is sent without waiting for more rows once it has this many, or is this old.
+const PENDING_FULL: u64 = 50_000;
+const PENDING_AGE_MAX: Duration = Duration::from_secs(120);
 
 /// The job record lists its batches.
 const BATCHES_AT_ONCE_MAX: usize = 32;
@@ -24,9 +24,9 @@ const SEND_TIMEOUTS_TO_NOTICE: u32 = 8;
 pub enum BatchTask {
     /// Take this batch its next step.
     Check(BatchTag),
-    /// Make a batch from the backlog.
+    /// Make a batch from the pending batch.
     Send(BatchTarget),
-    /// Take the rows out of the backlog.
+    /// Take the rows out of the pending batch.
     Withdraw(BatchTarget),
     /// Count the rows that have returned to a halted job, which sends them no messages.
     CountRows,
@@ -41,30 +41,30 @@ impl Job {
         }
         let checks = batching.remote.iter();
         let checks = checks.map(|batch| (batch.progress.check_at, BatchTask::Check(batch.tag)));
-        let backlogs = batching.backlogs.iter().filter(|backlog| !backlog.rows.is_empty());
-        let backlogs = backlogs.filter_map(|backlog| self.task_for(backlog));
+        let pending = batching.pending.iter().filter(|pending| !pending.rows.is_empty());
+        let pending = pending.filter_map(|pending| self.task_for(pending));
         let count = (self.has_ended() && batching.has_returned_rows())
             .then(|| (self.ended_at.unwrap_or_default(), BatchTask::CountRows));
-        checks.chain(backlogs).chain(count).min_by_key(|(at, _)| *at)
+        checks.chain(pending).chain(count).min_by_key(|(at, _)| *at)
     }
 
-    fn task_for(&self, backlog: &Backlog) -> Option<(Timestamp, BatchTask)> {
-        let target = backlog.target.clone();
-        if backlog.is_stale || !self.sends_batches() {
-            return Some((backlog.since, BatchTask::Withdraw(target)));
+    fn task_for(&self, pending: &PendingBatch) -> Option<(Timestamp, BatchTask)> {
+        let target = pending.target.clone();
+        if pending.is_stale || !self.sends_batches() {
+            return Some((pending.since, BatchTask::Withdraw(target)));
         }
         // A batch that fills a stated quota leaves room for no other, and until the provider has
         // accepted a batch, it may be about to state one.
-        let has_stated_quota = backlog.quota.is_some_and(|quota| quota.stated.is_some());
+        let has_stated_quota = pending.quota.is_some_and(|quota| quota.stated.is_some());
         let mut earlier = self.batching.outstanding().filter(|batch| batch.target == target);
         if earlier.any(|batch| has_stated_quota || batch.progress.stage != BatchStage::Running)
             || self.batching.remote.len() >= BATCHES_AT_ONCE_MAX
         {
             return None;
         }
-        let may_grow = backlog.rows.len() < BACKLOG_FULL && self.has_rows_at_work();
-        let wait = if may_grow { BACKLOG_AGE_MAX } else { Duration::ZERO };
-        Some(((backlog.since + wait).max(backlog.not_before), BatchTask::Send(target)))
+        let may_grow = pending.rows.len() < PENDING_FULL && self.has_rows_at_work();
+        let wait = if may_grow { PENDING_AGE_MAX } else { Duration::ZERO };
+        Some(((pending.since + wait).max(pending.not_before), BatchTask::Send(target)))
     }
 
     fn has_rows_at_work(&self) -> bool {
@@ -111,7 +111,7 @@ impl Job {
         for RemoteBatch { progress, .. } in &mut batching.remote {
             (progress.check_at, progress.failing_since) = (Timestamp(0), None);
         }
-        batching.backlogs.iter_mut().for_each(|backlog| backlog.not_before = Timestamp(0));
+        batching.pending.iter_mut().for_each(|pending| pending.not_before = Timestamp(0));
     }
 
     /// Issues a message if a task is due, and again for as long as no driver has finished it.

@@ -18,7 +18,6 @@ use crate::engine::error::Result;
 use crate::engine::passthrough::BatchResponse;
 use crate::engine::worker::admission::Obstacle;
 use crate::engine::worker::call::Ending;
-
 use crate::engine::worker::request::{Body, Call, ModelRequest, Request};
 use crate::provider::{BatchApi, BatchError, LineResult, PassthroughReply, RawResponse};
 use crate::records::keys;
@@ -123,14 +122,8 @@ impl Driver<'_> {
                 if !recorder.chunk().is_batched(*id) {
                     continue;
                 }
-                let mut call = match recorder.compose_batched(*id) {
-                    Ok(call) => call,
-                    Err(Obstacle::PauseJob(reason)) => {
-                        return Err(BatchError::Blocked(reason).into());
-                    }
-                    // The row has failed in another call, and can no longer use this one.
-                    Err(_) => continue,
-                };
+                // Pausing keeps the paid answer at the provider until it can be stored.
+                let mut call = recorder.compose_batched(*id).map_err(BatchError::Blocked)?;
                 price_as_sent(&mut call, batch, &row.job);
                 let ending = match (result, &call.request) {
                     (LineResult::Reply(reply), Request::Model(request)) => {
@@ -236,9 +229,9 @@ impl Driver<'_> {
             .await
     }
 
-    /// Returns a backlog's rows to the job, unsent.
+    /// Returns a pending batch's rows to the job, unsent.
     pub(super) async fn withdraw(&self, job: &Job, target: BatchTarget) -> Result<()> {
-        let rows = job.batching.backlog(&target).map(|it| it.rows.clone()).unwrap_or_default();
+        let rows = job.batching.pending_for(&target).map(|it| it.rows.clone()).unwrap_or_default();
         let returned = self.returned(job, &target, &rows).await?;
         self.return_rows(BatchEvent::Withdrawn { target, rows, returned }).await
     }

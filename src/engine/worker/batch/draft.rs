@@ -1,12 +1,12 @@
-//! Writes the calls of a backlog's rows into a file, for as long as they fit one batch.
+//! Writes the calls of a pending batch's rows into a file, for as long as they fit one batch.
 
 use std::pin::pin;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::driver::{Driver, ROWS_AT_ONCE, Setback};
-use super::trial::batch_target;
-use crate::domain::{Backlog, BatchTag, BatchTarget, CallId, LineId, RowSet};
+use super::trial::{batch_target, trial_key};
+use crate::domain::{BatchTag, BatchTarget, CallId, LineId, PendingBatch, RowSet};
 use crate::engine::error::Result;
 use crate::engine::passthrough::embedding_inputs;
 use crate::engine::worker::record::Recorder;
@@ -34,17 +34,17 @@ impl Driver<'_> {
     pub(super) async fn draft(
         &self,
         api: &dyn BatchApi,
-        backlog: &Backlog,
+        pending: &PendingBatch,
         tag: BatchTag,
     ) -> Result<Draft, Setback> {
         let file = BatchFile::new().map_err(BatchError::from)?;
         let mut draft = Draft { file, rows: RowSet::new(), requests: 0, tokens: 0 };
         let (limits, mut weight) = (api.limits(), 0);
-        let tokens_max = backlog.quota.map_or(u64::MAX, |quota| quota.tokens_per_batch);
+        let tokens_max = pending.quota.map_or(u64::MAX, |quota| quota.tokens_per_batch);
         let lines_of = |row| async move {
-            self.lines_of(api, &backlog.target, tag, row).await.map(|lines| (row, lines))
+            self.lines_of(api, &pending.target, tag, row).await.map(|lines| (row, lines))
         };
-        let mut rows = pin!(stream::iter(&backlog.rows).map(lines_of).buffered(ROWS_AT_ONCE));
+        let mut rows = pin!(stream::iter(&pending.rows).map(lines_of).buffered(ROWS_AT_ONCE));
         while let Some((row, lines)) = rows.try_next().await? {
             let bytes: u64 = lines.lines.iter().map(|line| line.len() as u64 + 1).sum();
             let fits = weight + lines.weight <= limits.requests
@@ -103,7 +103,10 @@ impl Driver<'_> {
         for id in marked {
             let Ok(call) = recorder.compose_batched(id) else { continue };
             let Request::Model(request) = &call.request else { continue };
-            let Some(trial) = self.worker.passed_trial(row, id, request).await? else { continue };
+            let Some(trial) = self.worker.passed_trial(row, trial_key(row, id, request)).await?
+            else {
+                continue;
+            };
             if batch_target(request, trial.form).is_ok_and(|own| own == *target) {
                 calls.push((call, trial.form));
             }

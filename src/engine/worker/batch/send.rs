@@ -16,7 +16,7 @@ const STALL_MAX: Duration = Duration::from_secs(20);
 
 impl Driver<'_> {
     pub(super) async fn send(&self, job: &Job, target: &BatchTarget) -> Result<()> {
-        let Some(backlog) = job.batching.backlog(target) else { return Ok(()) };
+        let Some(pending) = job.batching.pending_for(target) else { return Ok(()) };
         let worker = self.worker;
         let Some(Ok(_room_on_disk)) =
             worker.stop.run_until_cancelled(worker.drafts.acquire()).await
@@ -26,7 +26,7 @@ impl Driver<'_> {
         let tag = BatchTag::from_bits(worker.engine.shared.random.bits());
         let drafted = async {
             let api = self.api(target)?;
-            Ok((api, self.draft(api, backlog, tag).await?))
+            Ok((api, self.draft(api, pending, tag).await?))
         };
         let (api, Draft { file, rows, requests, tokens }) =
             match worker.stop.run_until_cancelled(drafted).await {

@@ -39,21 +39,15 @@ impl Worker {
     ) -> Result<Routed> {
         let Request::Model(request) = &mut call.request else { return Ok(Routed::Live) };
         let key = trial_key(row, call.id, request);
-        if row.handle.batch_trials.lock().get(&key).is_none() {
+        let Some(PassedTrial { form, pace }) = self.passed_trial(row, key).await? else {
             let Ok(turn) = row.handle.batch_trial_turn.clone().try_lock_owned() else {
                 return Ok(Routed::Later);
             };
-            if self.passed_trial(row, call.id, request).await?.is_none() {
-                let routed = if is_funded {
-                    self.begin_trial(row, key, request).await?
-                } else {
-                    Routed::Live
-                };
-                request.trial = matches!(routed, Routed::Live).then(|| Box::new((key, turn)));
-                return Ok(routed);
-            }
-        }
-        let PassedTrial { form, pace } = row.handle.batch_trials.lock()[&key];
+            let routed =
+                if is_funded { self.begin_trial(row, key, request).await? } else { Routed::Live };
+            request.trial = matches!(routed, Routed::Live).then(|| Box::new((key, turn)));
+            return Ok(routed);
+        };
         let (worst_case, cache_key) = (request.quote.in_batch().worst_case, call.cache_key);
         Ok(batch_target(request, form).map_or_else(Routed::PauseJob, |target| {
             Routed::Batch(BatchedCall { target, worst_case, cache_key, pace })
@@ -120,13 +114,7 @@ impl Worker {
     }
 
     /// `None` if no call of this kind has passed its trial.
-    pub(super) async fn passed_trial(
-        &self,
-        row: &Row,
-        id: CallId,
-        request: &ModelRequest<'_>,
-    ) -> Result<Option<PassedTrial>> {
-        let key = trial_key(row, id, request);
+    pub(super) async fn passed_trial(&self, row: &Row, key: Digest) -> Result<Option<PassedTrial>> {
         if let Some(passed) = row.handle.batch_trials.lock().get(&key) {
             return Ok(Some(*passed));
         }
@@ -141,7 +129,7 @@ impl Worker {
 }
 
 /// Calls are of one kind if they are of the same step, or of the reduce, and have the same target.
-fn trial_key(row: &Row, id: CallId, request: &ModelRequest) -> Digest {
+pub(super) fn trial_key(row: &Row, id: CallId, request: &ModelRequest) -> Digest {
     let step = row.kind.map(|_| id.step);
     Digest::of(&(request.provider_name(), &request.model, request.route(), step))
 }
