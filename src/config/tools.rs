@@ -103,7 +103,7 @@ impl Settings {
     /// Ignores environment variables: a process that calls no tool needs no tool's key.
     pub(super) fn check_tools(&self) -> Result<(), SettingsError> {
         let mut names = self.tools.keys().chain(self.mcp.keys());
-        if let Some(name) = names.find(|name| !ToolDefinition::is_portable_name(name)) {
+        if let Some(name) = names.find(|name| !ToolDefinition::is_valid_name(name)) {
             return Err(SettingsError(format!(
                 "`{name}` cannot name a tool or an MCP server; use up to 64 letters, digits, `-` and `_`"
             )));

@@ -13,7 +13,7 @@ use super::interface::Provider;
 use super::protocol::Protocol;
 use super::reply::{PassthroughReply, RawResponse, Reply, Route};
 use super::request::{Request, check_params};
-use super::tool_names::ToolNames;
+use super::tool_names::with_accepted_names;
 use super::transport::{Transport, check_status};
 use super::url::join;
 use super::workarounds::{Caching, Remembered, SchemaMode, Workarounds};
@@ -77,7 +77,7 @@ impl<P: Protocol> Provider for Client<P> {
                 _ => return tried,
             }
         }
-        self.passthrough_to(join(base, route.segments()), body).await
+        self.passthrough_to(join(base, &route.segments()), body).await
     }
 }
 
@@ -109,8 +109,8 @@ impl<P: Protocol> Client<P> {
             .filter(|_| workarounds.schema != SchemaMode::Enforced)
             .map(|schema| format!("{}\n\n{SCHEMA_INSTRUCTION} {schema}", request.prompt));
         let prompt = prompt.as_deref().unwrap_or(request.prompt);
-        let (tools, turns) = ToolNames::of(request.tools).translate(request.tools, request.turns);
-        let request = Request { prompt, tools: &tools, turns: &turns, ..*request };
+        let turns = with_accepted_names(request.turns);
+        let request = Request { prompt, turns: &turns, ..*request };
         self.protocol.body(&request, workarounds)
     }
 

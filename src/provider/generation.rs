@@ -6,7 +6,7 @@ use super::blocks::Blocks;
 use super::finish_reason::FinishReason;
 use super::request::Request;
 use super::think_tags;
-use super::tool_names::ToolNames;
+
 use crate::domain::{Failure, Outcome, ToolCall, Usage, code};
 
 pub struct Generation {
@@ -104,8 +104,8 @@ impl Generation {
             // Gemini and Ollama end a reply that calls tools with an ordinary `stop`.
             if matches!(finish_reason, Some(FinishReason::Complete | FinishReason::ToolCalls)) {
                 if !request.tools.is_empty() {
-                    let mut parts = blocks.into_parts(&text, request.turns.len());
-                    ToolNames::of(request.tools).restore(&mut parts);
+                    let parts = blocks.into_parts(&text, request.turns.len());
+
                     return Outcome::ToolCalls { parts, usage };
                 }
                 finish_reason = Some(FinishReason::ToolCalls);

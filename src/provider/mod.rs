@@ -28,7 +28,7 @@ mod secrets;
 mod setup_error;
 mod stream;
 mod think_tags;
-mod tool_names;
+pub(crate) mod tool_names;
 mod transport;
 mod url;
 mod workarounds;

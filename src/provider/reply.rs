@@ -53,12 +53,8 @@ impl Route {
     }
 
     /// The path below a base URL that ends in `/v1`.
-    pub(super) fn segments(self) -> &'static [&'static str] {
-        match self {
-            Self::ChatCompletions => &["chat", "completions"],
-            Self::Embeddings => &["embeddings"],
-            Self::Responses => &["responses"],
-        }
+    pub(super) fn segments(self) -> Vec<&'static str> {
+        self.path().split('/').skip(2).collect()
     }
 }
 

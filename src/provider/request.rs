@@ -21,7 +21,8 @@ pub struct Request<'a> {
     /// A JSON schema for the provider's structured output. The answer still needs validating.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<&'a Value>,
-    /// What the model may call. Keep them the same throughout a conversation.
+    /// What the model may call, under names that every provider accepts. Keep them the same
+    /// throughout a conversation.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub tools: &'a [ToolSpec],
     /// The conversation so far, which follows `prompt`. Providers bind their thinking blocks to all

@@ -10,9 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::domain::{Failure, JsonSchema, ToolOutcome, code};
-
-/// The longest name that every provider accepts.
-const NAME_BYTES_MAX: usize = 64;
+use crate::provider::tool_names::{NAME_BYTES_MAX, accepted, plain};
 
 /// A longer error is cut. It leaves room for a deep traceback.
 const ERROR_BYTES_MAX: usize = 64 * 1024;
@@ -62,9 +60,9 @@ impl ToolDefinition {
         }
     }
 
-    /// Whether every provider accepts this as a tool's name.
-    pub fn is_portable_name(name: &str) -> bool {
-        (1..=NAME_BYTES_MAX).contains(&name.len()) && name.chars().all(is_name_character)
+    /// Whether a user may give this name to a tool or an MCP server.
+    pub fn is_valid_name(name: &str) -> bool {
+        (1..=NAME_BYTES_MAX).contains(&name.len()) && plain(name) == name
     }
 }
 
@@ -202,19 +200,15 @@ pub(super) fn oversized_reply(bytes_max: usize) -> ToolOutcome {
     ))
 }
 
-fn is_name_character(character: char) -> bool {
-    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
-}
-
 /// `manuals.search` becomes `manuals__search`. A name that needs more changes than that ends in a
 /// hash, which keeps it apart from similar ones.
 fn portable_name(name: &str) -> String {
     const HASH_CHARS: usize = 8;
     let joined = name.replacen('.', "__", 1);
-    if ToolDefinition::is_portable_name(&joined) {
+    let mut stem = accepted(&joined);
+    if stem == joined {
         return joined;
     }
-    let stem = joined.chars().map(|c| if is_name_character(c) { c } else { '_' });
-    let stem: String = stem.take(NAME_BYTES_MAX - HASH_CHARS - 1).collect();
+    stem.truncate(NAME_BYTES_MAX - HASH_CHARS - 1);
     format!("{stem}_{}", &blake3::hash(name.as_bytes()).to_hex()[..HASH_CHARS])
 }

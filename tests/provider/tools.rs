@@ -2,25 +2,19 @@
 
 use promptmill::domain::{Digest, Outcome, Part, ToolCall, ToolResult, ToolSpec, Turn, Usage};
 use promptmill::provider::{Kind, OpenAiApi, Provider, Request, check_params};
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+
 use serde_json::{Value, json};
 
 use crate::dialect::{answer, sse};
 use crate::mock::{Mock, Script, exchange, failure, hello, streaming, verdict};
 use crate::tool_server::{APIS, ARGUMENTS, Api, IDS, PREAMBLE, message, response};
 
-fn tools_named([first, second]: [&str; 2]) -> [ToolSpec; 2] {
+fn tools() -> [ToolSpec; 2] {
     let parameters = json!({"type": "object", "properties": {"query": {"type": "string"}}});
     [
-        ToolSpec { name: first.into(), description: "Searches".into(), parameters },
-        ToolSpec { name: second.into(), description: String::new(), parameters: json!({}) },
+        ToolSpec { name: "search".into(), description: "Searches".into(), parameters },
+        ToolSpec { name: "contents".into(), description: String::new(), parameters: json!({}) },
     ]
-}
-
-/// The first name is not allowed as it is, and its obvious translation is taken.
-fn tools() -> [ToolSpec; 2] {
-    tools_named(["manuals.search", "manuals_search"])
 }
 
 /// The model's first reply, with a result for each call; the second is an error.
@@ -241,24 +235,18 @@ fn only_a_request_with_tools_has_a_new_hash() {
     assert_ne!(Digest::of(&Request { tools: &tools(), ..hello() }), Digest::of(&released));
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 48,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn any_two_names_come_back_as_they_were(stem in "[a1._猫 ]{0,90}", ends in ["[a._]", "[a._]{2}|猫"]) {
-        let names = ends.map(|end| format!("{stem}{end}"));
-        let tools = tools_named([&names[0], &names[1]]);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let turn = runtime.block_on(async {
-            let mock = Api::Chat.start().await;
-            let provider = mock.endpoint(Kind::OpenAi).connect().unwrap();
-            first_turn(&*provider, Request { tools: &tools, ..hello() }).await
-        });
-        prop_assert!(turn.tool_calls().map(|call| &call.name).eq(&names));
+#[tokio::test]
+async fn a_name_that_the_model_made_up_goes_back_in_a_form_that_providers_accept() {
+    let (mock, tools) = (Api::Chat.start().await, tools());
+    let provider = mock.endpoint(Kind::OpenAi).connect().unwrap();
+    let request = Request { tools: &tools, ..hello() };
+    let mut turn = first_turn(&*provider, request).await;
+    for part in &mut turn.parts {
+        if let Part::ToolCall(call) = part {
+            call.name = format!("1.猫{}", "a".repeat(90));
+        }
     }
+    provider.call(Request { turns: &[turn], ..request }).await;
+    let sent = &last_body(&mock)["messages"][1]["tool_calls"][0]["function"]["name"];
+    assert_eq!(*sent, format!("tool_1__{}", "a".repeat(56)));
 }

@@ -78,14 +78,16 @@ proptest! {
 
     #[test]
     fn a_servers_tools_get_distinct_names_that_every_provider_accepts(
+        server in "[a1_]",
         names in prop::collection::btree_set("a{0,120}[a_./é ]{1,3}", 1..20),
     ) {
         let for_models: BTreeSet<_> = (names.iter())
-            .map(|name| ToolDefinition::named(format!("server.{name}")))
+            .map(|name| ToolDefinition::named(format!("{server}.{name}")))
             .map(|tool| Tool::new(tool, ToolLimits::default(), Box::new(Uncalled)).unwrap())
             .map(|tool| tool.name_for_model)
             .collect();
         prop_assert_eq!(for_models.len(), names.len());
-        prop_assert!(for_models.iter().all(|name| ToolDefinition::is_portable_name(name)));
+        prop_assert!(for_models.iter().all(|name| ToolDefinition::is_valid_name(name)));
+        prop_assert!(for_models.iter().all(|name| name.starts_with(char::is_alphabetic)));
     }
 }
