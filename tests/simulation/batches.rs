@@ -8,7 +8,7 @@ use promptmill::engine::{Cursor, Error, JobFilter, Order, ResultStatus, ResumeRe
 use serde_json::json;
 
 use crate::aws::on_lambda;
-use crate::every_step::at_every_step;
+use crate::every_step::kill_worker_at_every_step;
 use crate::world::{
     BATCHER, Config, Deployment, Faults, Submission, World, pass, rows, secs, simulate, variable,
 };
@@ -83,19 +83,12 @@ async fn succeeds(world: &Arc<World>, id: JobId) -> u32 {
 
 #[test]
 fn no_line_is_billed_twice_whichever_step_the_worker_dies_at() {
-    at_every_step(&Config::remote(), async |world, step| {
+    let submit = async |world: &Arc<World>| {
         world.batches.lock().turnaround = 1..2;
-        let id = world.submit(flow(2)).await;
-        let victim = world.worker();
-        victim.crash_at_step(step);
-        world.until("either ends", || victim.is_dead() || world.job(id).is_final()).await;
-        let (has_crashed, worker) = (victim.is_dead(), world.worker());
+        world.submit(flow(2)).await
+    };
+    kill_worker_at_every_step(submit, async |world, id| {
         succeeds(world, id).await;
-
-        [victim, worker].iter().for_each(|process| process.stop());
-        world.client().services.engine.jobs.delete(Everyone, id).await.unwrap();
-        world.assert_all_is_swept_away().await;
-        has_crashed
     });
 }
 

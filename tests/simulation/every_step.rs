@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use promptmill::domain::JobId;
 use promptmill::engine::Scope::Everyone;
 
 use crate::world::{Config, Submission, World, pass, rows, secs, simulate};
 
 /// Runs the story with a crash at step 0, 1, 2 and so on, until it says that none came.
-pub fn at_every_step(config: &Config, story: impl AsyncFn(&Arc<World>, u64) -> bool) {
+fn at_every_step(config: &Config, story: impl AsyncFn(&Arc<World>, u64) -> bool) {
     for step in 0.. {
         let mut has_crashed = false;
         simulate(config.clone(), async |world| has_crashed = story(world, step).await);
@@ -15,6 +16,27 @@ pub fn at_every_step(config: &Config, story: impl AsyncFn(&Arc<World>, u64) -> b
             return assert!(step > 10, "the story is too short to show anything");
         }
     }
+}
+
+/// Kills the worker of a job at each step in turn. Another worker must then bring the job through
+/// `finish`, and deleting the job must leave nothing behind.
+pub fn kill_worker_at_every_step(
+    submit: impl AsyncFn(&Arc<World>) -> JobId,
+    finish: impl AsyncFn(&Arc<World>, JobId),
+) {
+    at_every_step(&Config::remote(), async |world, step| {
+        let id = submit(world).await;
+        let victim = world.worker();
+        victim.crash_at_step(step);
+        world.until("either ends", || victim.is_dead() || world.job(id).is_final()).await;
+        let (has_crashed, worker) = (victim.is_dead(), world.worker());
+        finish(world, id).await;
+
+        [victim, worker].iter().for_each(|process| process.stop());
+        world.client().services.engine.jobs.delete(Everyone, id).await.unwrap();
+        world.assert_all_is_swept_away().await;
+        has_crashed
+    });
 }
 
 fn with_blobs_and_a_reduce() -> Submission {
@@ -26,16 +48,10 @@ fn with_blobs_and_a_reduce() -> Submission {
 
 #[test]
 fn a_job_finishes_whichever_step_its_worker_dies_at() {
-    at_every_step(&Config::remote(), async |world, step| {
-        let id = world.submit(with_blobs_and_a_reduce()).await;
-        let victim = world.worker();
-        victim.crash_at_step(step);
-        world.until("either ends", || victim.is_dead() || world.job(id).is_final()).await;
-        let has_crashed = victim.is_dead();
-        world.worker();
-        assert!(world.succeeds(id).await <= 5);
-        has_crashed
-    });
+    kill_worker_at_every_step(
+        async |world| world.submit(with_blobs_and_a_reduce()).await,
+        async |world, id| assert!(world.succeeds(id).await <= 5),
+    );
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Fallbacks and pools among outages, refused keys and crashes.
 
+use std::sync::Arc;
+
 use promptmill::domain::{JobId, State, Timestamp, code};
 use promptmill::engine::ResumeRequest;
 use promptmill::engine::Scope::Everyone;
 
-use crate::every_step::at_every_step;
+use crate::every_step::kill_worker_at_every_step;
 use crate::world::{
     Config, MAIN, OTHER, POOL, ServerSlots, Submission, World, pass, rows, secs, simulate,
     throttled,
@@ -155,21 +157,17 @@ fn a_budget_holds_at_the_price_of_the_fallback_through_a_crash() {
 #[test]
 fn a_job_fails_over_whichever_step_its_worker_dies_at() {
     for is_blocked in [false, true] {
-        at_every_step(&Config::remote(), async |world, step| {
+        let submit = async |world: &Arc<World>| {
             if is_blocked {
                 world.main.lock().blocked_until = FOREVER;
             } else {
                 world.main.lock().down_until = FOREVER;
             }
-            let id = world.submit(rows("a", 2).falling_back_to(OTHER)).await;
-            let victim = world.worker();
-            victim.crash_at_step(step);
-            world.until("either ends", || victim.is_dead() || world.job(id).is_final()).await;
-            let has_crashed = victim.is_dead();
-            world.worker();
+            world.submit(rows("a", 2).falling_back_to(OTHER)).await
+        };
+        kill_worker_at_every_step(submit, async |world, id| {
             world.succeeds(id).await;
             assert!(world.calls(id).iter().filter(|call| call.is_answered()).count() <= 4);
-            has_crashed
         });
     }
 }

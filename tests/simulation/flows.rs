@@ -7,7 +7,7 @@ use promptmill::engine::Scope::Everyone;
 use promptmill::engine::{Cursor, Order, ResultStatus, RetryRequest};
 use serde_json::{Value, json};
 
-use crate::every_step::at_every_step;
+use crate::every_step::kill_worker_at_every_step;
 use crate::world::{AGENT, Config, OTHER, Submission, World, pass, rows, secs, simulate, variable};
 
 /// A chain, an `each` that is long enough to need a blob, and an agent beside both.
@@ -72,19 +72,7 @@ async fn retry_until_it_succeeds(world: &Arc<World>, id: JobId) {
 
 #[test]
 fn a_flow_finishes_whichever_step_its_worker_dies_at() {
-    at_every_step(&Config::remote(), async |world, step| {
-        let id = world.submit(flow(1)).await;
-        let victim = world.worker();
-        victim.crash_at_step(step);
-        world.until("either ends", || victim.is_dead() || world.job(id).is_final()).await;
-        let (has_crashed, worker) = (victim.is_dead(), world.worker());
-        retry_until_it_succeeds(world, id).await;
-
-        [victim, worker].iter().for_each(|process| process.stop());
-        world.client().services.engine.jobs.delete(Everyone, id).await.unwrap();
-        world.assert_all_is_swept_away().await;
-        has_crashed
-    });
+    kill_worker_at_every_step(async |world| world.submit(flow(1)).await, retry_until_it_succeeds);
 }
 
 #[test]
