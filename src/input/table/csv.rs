@@ -129,7 +129,8 @@ impl Parser {
     /// Whether the lines of one record would make sense as rows, if its quotes were only text.
     /// Any line of prose may hold a comma, so in CSV the lines must also be numbered in a series.
     fn could_be_several_rows(&self, record: &str) -> bool {
-        if !record.contains('"') {
+        let text = record.trim_end_matches(LINE_ENDS).as_bytes();
+        if memchr::memchr2(b'\r', b'\n', text).is_none() || !record.contains('"') {
             return false;
         }
         let lines = || record.split(LINE_ENDS).filter(|line| !line.is_empty());
