@@ -15,8 +15,8 @@ pub fn set_defaults() {
 }
 
 /// With many calls in flight, memory matters more than processor time, so freed memory goes back at
-/// once. Each connection has buffers that stay mostly empty. In fresh memory their empty parts take
-/// no room, and in reused memory they do.
+/// once. Each connection has buffers that stay mostly empty. Pages that a fresh buffer has never
+/// touched are not resident, whereas a buffer in reused memory is resident in full.
 pub fn expect_calls_in_flight(calls: usize) {
     if calls > MANY_CALLS {
         mimalloc::option_set(mi_option_purge_delay, 0);

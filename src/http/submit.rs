@@ -146,7 +146,8 @@ async fn submit(
     // slow to render.
     let is_quick =
         body.len() <= SMALL_BODY_BYTES && request.prompt.is_none() && request.steps.is_none();
-    let checked = app.services.check_request(&caller, request, repeat(&headers)?).await?;
+    let mut checked = app.services.check_request(&caller, request, repeat(&headers)?).await?;
+    checked.sends_in_background = true;
     let submitter = &app.services.engine.submitter;
     let sources = match input.into_input(&checked.read)? {
         Input::Upload(file) => {

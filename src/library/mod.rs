@@ -51,12 +51,13 @@ impl JobQueue {
     /// is started again goes on where it was. If that job is paused, it stays so until
     /// [`resume`](Self::resume).
     pub async fn submit(&self, request: JobRequest, input: Input) -> Result<JobView> {
-        let submitter = &self.services.engine.submitter;
-        let checked = submitter.check(DEFAULT_TENANT, request, Repeat::WhileUnfinished).await?;
-        let submitted = submitter.submit(&checked, input.read(&checked).await?).await?;
-        // The program may end now, and leave the job to other workers.
-        submitter.finish_sends().await;
-        Ok(submitted.job)
+        let checked = self
+            .services
+            .engine
+            .submitter
+            .check(DEFAULT_TENANT, request, Repeat::WhileUnfinished)
+            .await?;
+        Ok(self.services.engine.submitter.submit(&checked, input.read(&checked).await?).await?.job)
     }
 
     /// Works on every job of the back end, as `promptmill worker` does, until `done` completes.

@@ -6,7 +6,6 @@ use super::blocks::Blocks;
 use super::finish_reason::FinishReason;
 use super::request::Request;
 use super::think_tags;
-
 use crate::domain::{Failure, Outcome, ToolCall, Usage, code};
 
 pub struct Generation {
@@ -105,7 +104,6 @@ impl Generation {
             if matches!(finish_reason, Some(FinishReason::Complete | FinishReason::ToolCalls)) {
                 if !request.tools.is_empty() {
                     let parts = blocks.into_parts(&text, request.turns.len());
-
                     return Outcome::ToolCalls { parts, usage };
                 }
                 finish_reason = Some(FinishReason::ToolCalls);

@@ -64,8 +64,8 @@ fn copy_log(connection: &Connection) {
     connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").ok();
 }
 
-/// SQLite flushes the file only in a checkpoint that reaches the end of the log, which under load is
-/// the writer's. This leaves little for that flush to do.
+/// SQLite flushes the file only in a checkpoint that reaches the end of the log. Under load, the writer
+/// runs that checkpoint, and all calls wait for it. Flushing here first makes that wait short.
 ///
 /// It uses SQLite's own handle, because closing a second one would drop this process's locks on the
 /// file.

@@ -13,6 +13,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
 pub use self::accounts::Accounts;
@@ -229,21 +230,20 @@ impl Scheduler {
         }
     }
 
-    /// For a new job, which is accepted either way: the sweeper sends what could not be sent now.
-    pub fn dispatch_in_background(self: &Arc<Self>, job: Versioned<Job>, messages: Vec<Message>) {
-        let (scheduler, handle, job) =
-            (self.clone(), self.jobs.track_known(job.clone()), job.value);
+    /// Begins to send a new job's messages. A failure is only logged: the job is stored, and the sweeper
+    /// sends what is missing.
+    pub fn send_first_messages(
+        self: &Arc<Self>,
+        job: Versioned<Job>,
+        messages: Vec<Message>,
+    ) -> JoinHandle<()> {
+        let (scheduler, handle) = (self.clone(), self.jobs.track_known(job.clone()));
         self.first_sends.spawn(async move {
-        if let Err(error) = scheduler.dispatch(&handle, &job, messages).await {
-            tracing::warn!(job_id = %job.id, %error, "could not send a new job's first messages");
-        }
-    });
-    }
-
-    /// Waits for all that [`Self::dispatch_in_background`] has begun.
-    pub async fn finish_first_sends(&self) {
-        self.first_sends.close();
-        self.first_sends.wait().await;
+            if let Err(error) = scheduler.dispatch(&handle, &job.value, messages).await {
+                let job_id = job.value.id;
+                tracing::warn!(%job_id, %error, "could not send a new job's first messages");
+            }
+        })
     }
 
     /// Sends the messages of a committed revision. The job's next advance records that they were

@@ -57,7 +57,8 @@ impl Scheduler {
     }
 
     pub async fn flush(self: &Arc<Self>) {
-        self.finish_first_sends().await;
+        self.first_sends.close();
+        self.first_sends.wait().await;
         // The second round confirms the messages that the first one sent.
         for _ in 0..2 {
             let mut jobs = self.jobs.handles();

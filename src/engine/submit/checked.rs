@@ -27,6 +27,9 @@ pub struct CheckedRequest {
     pub repeat: Repeat,
     /// If set, the input must be an OpenAI batch file for this endpoint.
     pub endpoint: Option<Route>,
+    /// Whether the submit may return before the job's first messages are sent. It is for a process that
+    /// lives on, or that flushes its engine.
+    pub sends_in_background: bool,
 
     /// The name of a setting that an OpenAI batch file cannot have, if the request has one.
     pub(super) shaping_setting: Option<String>,
@@ -195,6 +198,7 @@ impl Submitter {
             limit: request.limit,
             repeat,
             endpoint: None,
+            sends_in_background: false,
 
             shaping_setting,
             unless_batch_file,

@@ -129,11 +129,6 @@ impl Submitter {
         self.accept(checked, Input::Upload(file), false).await
     }
 
-    /// A new job's first messages are sent after its submit has returned. This waits for them.
-    pub async fn finish_sends(&self) {
-        self.scheduler.finish_first_sends().await;
-    }
-
     async fn accept(
         &self,
         checked: &CheckedRequest,
@@ -173,7 +168,7 @@ impl Submitter {
                 None => staged.insert(self.stage(checked, &mut input, job.nonce).await?),
             };
             let on_other_provider = self.find_on_other_provider(&job).await?;
-            if let Some(job) = self.create(&job, staged, indexed).await? {
+            if let Some(job) = self.create(checked, &job, staged, indexed).await? {
                 return Ok(Submitted {
                     job: JobView { warnings, ..job },
                     is_new: true,
@@ -228,6 +223,7 @@ impl Submitter {
     /// `None` if another submit came first.
     async fn create(
         &self,
+        checked: &CheckedRequest,
         blank: &Job,
         staged: &Staged,
         indexed: Expect,
@@ -258,7 +254,10 @@ impl Submitter {
 
         tracing::info!(job_id = %blank.id, tenant = blank.origin.tenant, chunks = job.value.chunks(), "job submitted");
         let view = JobView::of(&job.value, self.clock.now());
-        self.scheduler.dispatch_in_background(job, messages);
+        let sending = self.scheduler.send_first_messages(job, messages);
+        if !checked.sends_in_background {
+            sending.await.ok();
+        }
         Ok(Some(view))
     }
 }

@@ -53,6 +53,7 @@ impl Submitter {
             limit,
             repeat: Repeat::WhileUnfinished,
             endpoint,
+            sends_in_background: false,
             shaping_setting,
             unless_batch_file: Ok(()),
             setup: self.setup.clone(),

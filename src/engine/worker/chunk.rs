@@ -24,8 +24,8 @@ const HELD_WAIT_MAX: Duration = Duration::from_secs(1);
 const RECHECK_CLAIM: Duration = Duration::from_secs(5);
 
 impl Worker {
-    /// All but the calls is boxed. Thousands of tasks wait for a call here, and each is as large as its
-    /// largest future.
+    /// Thousands of tasks wait for a call here, and each is as large as its largest future. So the other
+    /// steps are boxed.
     pub(super) async fn run_chunk(
         &self,
         handle: &Arc<JobHandle>,

@@ -260,7 +260,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// A call that has been marked for a batch, as it was then.
-    /// That fails only in a process that differs from the one that marked it, as in its providers.
+    /// It can fail if this process has other providers, or another version, than the one that marked it.
     pub fn compose_batched(&mut self, id: CallId) -> Result<Box<Call<'a>>, Failure> {
         match self.composer.compose(id, self.current.chunk.call(id), &self.flow, &self.entries) {
             Ok(Composed::Call(call)) => Ok(call),

@@ -85,7 +85,7 @@ impl<'a> RowRun<'a> {
         }
     }
 
-    /// All but the wait for calls is boxed, to keep the task small.
+    /// The larger steps are boxed, to keep the task small while it waits for a call.
     pub async fn run(mut self: Box<Self>, slot_request: &mut SlotRequest) -> Result<Next> {
         loop {
             // Decide which calls the row needs now. Those that follow from a new result are prepared

@@ -188,9 +188,7 @@ impl Process {
         let order = self.services.engine.submitter.check(tenant, request, repeat).await?;
         let rows = rows.iter().map(|text| serde_json::json!({ "text": text })).collect();
         let input = order.prepare([items("rows", rows)])?;
-        let submitted = self.services.engine.submitter.submit(&order, input).await?;
-        self.services.engine.submitter.finish_sends().await;
-        Ok(submitted.job.job_id)
+        Ok(self.services.engine.submitter.submit(&order, input).await?.job.job_id)
     }
 
     pub fn crash(&self) {

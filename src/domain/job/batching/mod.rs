@@ -36,7 +36,7 @@ pub struct Batching {
     finished: RowSet,
     /// Rows that have returned with calls left to make.
     unfinished: RowSet,
-    /// The most that the rows in pending batches and batches may have spent once they return.
+    /// The most that the rows in pending and sent batches may have spent once they return.
     reserved: Money,
     /// What the rows that have returned have spent.
     spent: Money,

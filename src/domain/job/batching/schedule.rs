@@ -24,7 +24,7 @@ const SEND_TIMEOUTS_TO_NOTICE: u32 = 8;
 pub enum BatchTask {
     /// Take this batch its next step.
     Check(BatchTag),
-    /// Make a batch from the pending batch.
+    /// Send the pending batch to the provider.
     Send(BatchTarget),
     /// Take the rows out of the pending batch.
     Withdraw(BatchTarget),

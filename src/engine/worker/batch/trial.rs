@@ -43,6 +43,10 @@ impl Worker {
             let Ok(turn) = row.handle.batch_trial_turn.clone().try_lock_owned() else {
                 return Ok(Routed::Later);
             };
+            // The trial may have passed while its record was being read.
+            if row.handle.batch_trials.lock().contains_key(&key) {
+                return Ok(Routed::Later);
+            }
             let routed =
                 if is_funded { self.begin_trial(row, key, request).await? } else { Routed::Live };
             request.trial = matches!(routed, Routed::Live).then(|| Box::new((key, turn)));
