@@ -146,5 +146,9 @@ def _read(step: str, path: str | os.PathLike[str], parse: Callable[[str], Any]) 
 
     try:
         return parse(Path(path).read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(
+            f"step `{step}`: {path} is not UTF-8 text; save it as plain text in UTF-8"
+        ) from None
     except (OSError, ValueError) as error:
         raise InputError(f"step `{step}`: cannot read {path}: {error}") from None

@@ -148,6 +148,17 @@ def test_bad_input_is_refused_before_any_call(
     assert provider.requests == []
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "windows-1252"])
+def test_a_steps_file_in_another_encoding_is_refused_with_the_remedy(
+    provider: Provider, tmp_path: Path, encoding: str
+) -> None:
+    path = tmp_path / "prompt.txt"
+    path.write_text("Résumé: {{text}}", encoding=encoding)
+    with pytest.raises(pm.InputError, match=r"step `short`.*save it as plain text in UTF-8"):
+        pm.run(["a"], steps={"short": pm.Step(prompt_file=path)})
+    assert provider.requests == []
+
+
 def test_a_generator_that_raises_makes_no_job() -> None:
     def rows() -> Iterator[str]:
         yield from ["x" * 1000] * 200
